@@ -1,0 +1,65 @@
+"""Find, follow and map tree stems with an ordinary camera."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from stemline.core.boxes import Box, Detections
+    from stemline.core.errors import StemlineError
+    from stemline.core.frame import Frame
+    from stemline.core.pose import Pose
+    from stemline.core.rig import Rig
+    from stemline.detector.network import StemDetector
+    from stemline.forest.settings import SurveySettings
+    from stemline.forest.survey import Survey
+    from stemline.io.calibrations import load_rig
+    from stemline.io.recordings import open_recording
+    from stemline.motion.odometry import Odometry
+    from stemline.stereo.matching import disparity
+    from stemline.tracking.tracker import Tracker
+
+__all__ = [
+    "Box",
+    "Detections",
+    "Frame",
+    "Odometry",
+    "Pose",
+    "Rig",
+    "StemDetector",
+    "StemlineError",
+    "Survey",
+    "SurveySettings",
+    "Tracker",
+    "disparity",
+    "load_rig",
+    "open_recording",
+]
+
+# Loaded on first use, so that `stemline --help` does not wait for Numba, OpenCV and ONNX Runtime.
+_HOMES = {
+    "Box": "core.boxes",
+    "Detections": "core.boxes",
+    "Frame": "core.frame",
+    "Odometry": "motion.odometry",
+    "Pose": "core.pose",
+    "Rig": "core.rig",
+    "StemDetector": "detector.network",
+    "StemlineError": "core.errors",
+    "Survey": "forest.survey",
+    "SurveySettings": "forest.settings",
+    "Tracker": "tracking.tracker",
+    "disparity": "stereo.matching",
+    "load_rig": "io.calibrations",
+    "open_recording": "io.recordings",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'stemline' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"stemline.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

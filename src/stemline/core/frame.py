@@ -1,0 +1,68 @@
+"""One moment of a recording, and the checks that every image passes."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from stemline.core.errors import InputError
+
+MIN_SIDE_PX = 32
+MAX_SIDE_PX = 16384
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """Images as shot: uint8, BGR or grey. `right` is None with one camera."""
+
+    left: np.ndarray
+    right: np.ndarray | None
+    time_s: float
+
+    def __post_init__(self) -> None:
+        if self.right is None:
+            check_image(self.left)
+        else:
+            check_pair(self.left, self.right)
+        if not np.isfinite(self.time_s):
+            raise InputError(f"A frame's time must be a number of seconds, not {self.time_s}.")
+
+
+def size_of(image: np.ndarray) -> tuple[int, int]:
+    """(width, height), the order in which sizes are stated everywhere."""
+    return image.shape[1], image.shape[0]
+
+
+def size_text(size: tuple[int, int]) -> str:
+    return f"{size[0]}x{size[1]}"
+
+
+def check_image(image: np.ndarray) -> None:
+    if not isinstance(image, np.ndarray):
+        raise InputError(f"An image must be a NumPy array, not {type(image).__name__}. Was the file read?")
+    if image.dtype != np.uint8 or not (image.ndim == 2 or (image.ndim == 3 and image.shape[2] == 3)):
+        raise InputError(
+            f"An image must be uint8, grey (H, W) or BGR (H, W, 3); this is {image.dtype} {image.shape}. Convert it."
+        )
+    if min(size_of(image)) < MIN_SIDE_PX or max(size_of(image)) > MAX_SIDE_PX:
+        raise InputError(
+            f"The image is {size_text(size_of(image))}; each side must be {MIN_SIDE_PX} to {MAX_SIDE_PX} px. Resize it."
+        )
+
+
+def check_pair(left: np.ndarray, right: np.ndarray) -> None:
+    check_image(left)
+    check_image(right)
+    if size_of(left) != size_of(right):
+        raise InputError(
+            f"The left image is {size_text(size_of(left))} but the right is {size_text(size_of(right))}. "
+            "Both cameras must give the same size."
+        )
+
+
+def as_grey(image: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(image) if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
+
+
+def as_bgr(image: np.ndarray) -> np.ndarray:
+    return image if image.ndim == 3 else cv2.cvtColor(image, cv2.COLOR_GRAY2BGR)

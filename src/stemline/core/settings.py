@@ -1,0 +1,20 @@
+"""The base of every group of settings."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from stemline.core.errors import InputError
+
+
+class Settings(BaseModel):
+    """Immutable, and strict about names and ranges."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    def __init__(self, **values: Any) -> None:
+        try:
+            super().__init__(**values)
+        except ValidationError as error:
+            faults = (f"Setting {fault['loc'][0]} = {fault['input']!r}: {fault['msg']}." for fault in error.errors())
+            raise InputError(" ".join(faults)) from None
