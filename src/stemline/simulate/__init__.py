@@ -1,0 +1,1 @@
+"""Rendered stands with exact truth."""

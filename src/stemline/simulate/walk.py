@@ -1,0 +1,169 @@
+"""A seeded walk through a made-up stand with a stereo camera."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.random import Generator
+from pydantic import Field
+from scipy.ndimage import gaussian_filter1d
+from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
+
+from stemline.core.compute import share
+from stemline.core.frame import Frame
+from stemline.core.pose import Pose
+from stemline.core.rig import Rig
+from stemline.core.settings import Settings
+from stemline.simulate.camera import Shot, StemsInView, expose, render, stems_in_view
+from stemline.simulate.scene import VIEW_RANGE_M, dress, random_light
+from stemline.simulate.stand import Terrain, grow_stems, random_diameters_m, random_terrain, scatter
+from stemline.simulate.textures import random_palette
+
+EYE_HEIGHT_M = 1.5
+PATH_STEP_M = 0.1
+STEM_CLEARANCE_M = 0.75
+
+
+class WalkSettings(Settings):
+    seed: int = Field(0, ge=0)
+    frames: int = Field(200, ge=1, le=20_000)
+    rate_hz: float = Field(10, ge=1, le=240)
+    speed_m_s: float = Field(1, ge=0, le=15)
+    path: Literal["wander", "loop"] = "wander"
+    sway: float = Field(1, ge=0, le=4)
+    width_px: int = Field(640, ge=64, le=4096)
+    height_px: int = Field(480, ge=64, le=4096)
+    field_of_view_deg: float = Field(63, ge=20, le=110)
+    baseline_m: float = Field(0.12, ge=0.02, le=1.5)
+    stems_per_ha: float = Field(500, ge=0, le=3000)
+    slope: float = Field(0.1, ge=0, le=0.7)
+    lean_deg: float = Field(2, ge=0, le=15)
+    shrubs: float = Field(0.3, ge=0, le=1)
+    low_branches: float = Field(0.3, ge=0, le=1)
+    sun: float = Field(0.6, ge=0, le=1)
+    mist: float = Field(0.05, ge=0, le=1)
+    wind_m: float = Field(0.01, ge=0, le=0.3)
+    exposure_swing: float = Field(0.15, ge=0, le=0.8)
+    noise_sd: float = Field(2, ge=0, le=30)
+
+
+@dataclass(frozen=True)
+class SimulatedFrame:
+    frame: Frame
+    world_from_camera: Pose
+    shot: Shot  # of the left camera
+    stems: StemsInView
+
+
+class Walk:
+    """Renders frames on demand, in any order. `layout` is an (N, 3) stem map: x_m, y_m, dbh_cm."""
+
+    def __init__(self, settings: WalkSettings, layout: np.ndarray | None = None) -> None:
+        self.settings = settings
+        self.size = (settings.width_px, settings.height_px)
+        focal = settings.width_px / 2 / np.tan(np.radians(settings.field_of_view_deg) / 2)
+        self.rig = Rig.from_pinhole(
+            focal, (self.size[0] - 1) / 2, (self.size[1] - 1) / 2, settings.baseline_m, self.size
+        )
+        self.times_s = np.arange(settings.frames) / settings.rate_hz
+
+        rng = np.random.default_rng(settings.seed)
+        terrain = random_terrain(rng, settings.slope)
+        route = _route(rng, settings.path, settings.frames / settings.rate_hz * settings.speed_m_s)
+        if layout is None:
+            xy = scatter(rng, route[::10], VIEW_RANGE_M, settings.stems_per_ha / 1e4, spacing_m=0.9)
+            dbh_m = random_diameters_m(rng, len(xy), settings.stems_per_ha)
+        else:
+            xy, dbh_m = layout[:, :2], layout[:, 2] / 100
+            route += (xy.min(axis=0) + xy.max(axis=0)) / 2 - route.mean(axis=0)
+        stems = grow_stems(rng, terrain, xy, dbh_m, settings.lean_deg)
+        route = _dodge(route, stems.breast_point_m()[:, :2], dbh_m / 2, settings.path == "loop")
+        self.poses = _carry(rng, terrain, route, self.times_s, settings)
+        eyes = np.array([pose.translation for pose in self.poses])
+        light = random_light(rng, settings.sun, settings.mist)
+        self.scene = dress(
+            rng, terrain, stems, eyes, random_palette(rng), light, settings.shrubs, settings.low_branches
+        )
+
+    def __len__(self) -> int:
+        return len(self.poses)
+
+    def __iter__(self) -> Iterator[SimulatedFrame]:
+        return (self.shoot(index) for index in range(len(self)))
+
+    def shoot(self, index: int, pose: Pose | None = None) -> SimulatedFrame:
+        """The frame at `index`, from the walk's own pose or from another."""
+        settings, time_s, focal = self.settings, float(self.times_s[index]), self.rig.focal_px
+        pose = pose or self.poses[index]
+        gain = np.exp(settings.exposure_swing * (0.7 * np.sin(0.9 * time_s) + 0.3 * np.sign(np.sin(1.7 * time_s))))
+        shots, images = {}, {}
+
+        def take(side: int) -> None:
+            camera = pose @ self.rig.right_from_left.inverse() if side else pose
+            shots[side] = render(self.scene, camera, focal, self.size, settings.wind_m * np.sin(4.4 * time_s))
+            rng = np.random.default_rng([settings.seed, index, side])
+            images[side] = expose(rng, shots[side].radiance, gain * (1 - 0.04 * side), settings.noise_sd)
+
+        share(take, (0, 1))
+        truth = stems_in_view(self.scene, pose, focal, shots[0])
+        return SimulatedFrame(Frame(images[0], images[1], time_s), pose, shots[0], truth)
+
+
+def aim(position: np.ndarray, heading_rad: float, pitch_rad: float = 0, roll_rad: float = 0) -> Pose:
+    """world_from_camera for a camera that looks `heading_rad` anticlockwise from x and `pitch_rad` above level."""
+    turn = Rotation.from_euler("ZXZ", [heading_rad - np.pi / 2, pitch_rad - np.pi / 2, roll_rad])
+    return Pose(turn.as_matrix(), np.array(position, dtype=float))
+
+
+def _route(rng: Generator, path: str, length_m: float) -> np.ndarray:
+    along = np.arange(0, max(length_m, 2), PATH_STEP_M)
+    if path == "loop":
+        heading = 2 * np.pi * along / max(length_m, 2)
+    else:
+        heading = sum(size * np.sin(along / wave + rng.uniform(0, 7)) for size, wave in ((0.6, 7), (0.25, 2.9)))
+    heading = heading + rng.uniform(0, 2 * np.pi)
+    return np.cumsum(np.stack([np.cos(heading), np.sin(heading)], axis=1), axis=0) * PATH_STEP_M
+
+
+def _dodge(route: np.ndarray, stems_xy: np.ndarray, radii_m: np.ndarray, closed: bool) -> np.ndarray:
+    """Bend the route sideways, smoothly, until it passes every stem at arm's length."""
+    if not len(stems_xy):
+        return route
+    stems, mode = KDTree(stems_xy), "wrap" if closed else "nearest"
+    sideways = np.gradient(route, axis=0)[:, ::-1] * [-1, 1] / PATH_STEP_M
+    for _ in range(120):
+        distance, nearest = stems.query(route)
+        side = np.sign(((route - stems_xy[nearest]) * sideways).sum(axis=1))
+        push = side * np.clip(STEM_CLEARANCE_M + radii_m[nearest] - distance, 0, None)
+        route = route + sideways * gaussian_filter1d(push, 1.0 / PATH_STEP_M, mode=mode)[:, None]
+    return np.concatenate([route, route[:1]]) if closed else route
+
+
+def _carry(
+    rng: Generator, terrain: Terrain, route: np.ndarray, times_s: np.ndarray, settings: WalkSettings
+) -> list[Pose]:
+    """A walker's poses: bobbing with each step, swaying with each stride, and looking about slowly."""
+
+    def wave(size: float, rate_hz: float) -> np.ndarray:
+        return settings.sway * size * np.sin(2 * np.pi * rate_hz * times_s + rng.uniform(0, 7))
+
+    def at_times(values: np.ndarray) -> np.ndarray:
+        return np.interp(walked, along, values)
+
+    along = np.concatenate([[0], np.cumsum(np.linalg.norm(np.diff(route, axis=0), axis=1))])
+    walked = times_s * settings.speed_m_s
+    if settings.path == "loop" and settings.speed_m_s:  # dodging made the loop longer, and it must still close
+        walked = along[-1] * np.arange(len(times_s)) / len(times_s)
+    ahead = gaussian_filter1d(np.gradient(route, axis=0), 1.2 / PATH_STEP_M, axis=0, mode="nearest")
+    heading = at_times(np.unwrap(np.arctan2(ahead[:, 1], ahead[:, 0])))
+    forward = np.stack([np.cos(heading), np.sin(heading)], axis=1)
+    xy = np.stack([at_times(route[:, 0]), at_times(route[:, 1])], axis=1)
+    xy += forward[:, ::-1] * [-1, 1] * wave(0.03, 0.85)[:, None]
+    eyes = terrain.on_ground(xy)
+    eyes[:, 2] += EYE_HEIGHT_M + wave(0.025, 1.7)
+    heading += wave(0.035, 0.85) + wave(0.22, 0.09) + wave(0.004, 3.1)
+    pitch = 0.6 * np.arctan(forward @ terrain.gradient) + wave(0.02, 1.7) + wave(0.05, 0.13) + wave(0.004, 3.7)
+    roll = wave(0.025, 0.85) + wave(0.03, 0.07)
+    return [aim(*pose) for pose in zip(eyes, heading, pitch, roll, strict=True)]
