@@ -1,0 +1,1 @@
+"""The stem network: inference and weights."""

@@ -1,0 +1,1 @@
+"""The survey: stems, ground and up."""

@@ -1,0 +1,1 @@
+"""How the camera, or the picture, moved since the last frame."""

@@ -1,0 +1,1 @@
+"""Rectification and semi-global matching."""

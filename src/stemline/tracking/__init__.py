@@ -1,0 +1,1 @@
+"""Predict, match, correct: for any detector and any motion."""

@@ -1,0 +1,1 @@
+"""Makes the stem network. The only package that imports torch."""
