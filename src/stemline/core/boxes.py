@@ -81,6 +81,10 @@ class Detections:
             self.xyxy[rows], self.confidence[rows], self.class_id[rows], self.axis_px[rows], self.width_px[rows]
         )
 
+    def __add__(self, other: Detections) -> Detections:
+        names = ("xyxy", "confidence", "class_id", "axis_px", "width_px")
+        return Detections(*(np.concatenate([getattr(self, name), getattr(other, name)]) for name in names))
+
     def __repr__(self) -> str:
         return f"Detections({len(self)} boxes)"
 

@@ -28,6 +28,27 @@ class Frame:
             raise InputError(f"A frame's time must be a number of seconds, not {self.time_s}.")
 
 
+class FrameOrder:
+    """Checks that frames belong to one recording: one size, and time that never runs backward."""
+
+    def __init__(self) -> None:
+        self._size: tuple[int, int] | None = None
+        self._time_s = -np.inf
+
+    def admit(self, frame: Frame) -> None:
+        size = size_of(frame.left)
+        if self._size is not None and size != self._size:
+            raise InputError(
+                f"The frame at {frame.time_s:.3f} s is {size_text(size)}, but those before were "
+                f"{size_text(self._size)}. All frames of a recording must have one size."
+            )
+        if frame.time_s < self._time_s:
+            raise InputError(
+                f"Time runs backward, from {self._time_s:.3f} s to {frame.time_s:.3f} s. Give the frames in order."
+            )
+        self._size, self._time_s = size, frame.time_s
+
+
 def size_of(image: np.ndarray) -> tuple[int, int]:
     """(width, height), the order in which sizes are stated everywhere."""
     return image.shape[1], image.shape[0]

@@ -3,57 +3,13 @@
 import numpy as np
 
 from stemline.core.compute import inlined, kernel
+from stemline.core.vectors import Vector, cross, dot, moved, turned, turned_back, unit, vector
 from stemline.simulate.scene import VIEW_RANGE_M
 from stemline.simulate.stand import BUMP_CELL_M
 from stemline.simulate.textures import LEVELS, SIDE
 
 SKY, GROUND, FIRST_SHAPE = range(3)
 NEAR_M = 0.05
-Vector = tuple[float, float, float]
-
-
-@inlined
-def dot(a: Vector, b: Vector) -> float:
-    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
-
-
-@inlined
-def moved(a: Vector, b: Vector, scale: float) -> Vector:
-    """a + scale b."""
-    return a[0] + scale * b[0], a[1] + scale * b[1], a[2] + scale * b[2]
-
-
-@inlined
-def vector(values: np.ndarray) -> Vector:
-    return values[0], values[1], values[2]
-
-
-@inlined
-def unit(a: Vector) -> Vector:
-    return moved((0.0, 0.0, 0.0), a, 1 / np.sqrt(dot(a, a)))
-
-
-@inlined
-def cross(a: Vector, b: Vector) -> Vector:
-    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
-
-
-@inlined
-def world_ray(rotation: np.ndarray, x: float, y: float) -> Vector:
-    return (
-        rotation[0, 0] * x + rotation[0, 1] * y + rotation[0, 2],
-        rotation[1, 0] * x + rotation[1, 1] * y + rotation[1, 2],
-        rotation[2, 0] * x + rotation[2, 1] * y + rotation[2, 2],
-    )
-
-
-@inlined
-def in_camera(rotation: np.ndarray, a: Vector) -> Vector:
-    return (
-        rotation[0, 0] * a[0] + rotation[1, 0] * a[1] + rotation[2, 0] * a[2],
-        rotation[0, 1] * a[0] + rotation[1, 1] * a[1] + rotation[2, 1] * a[2],
-        rotation[0, 2] * a[0] + rotation[1, 2] * a[1] + rotation[2, 2] * a[2],
-    )
 
 
 @inlined
@@ -95,7 +51,7 @@ def cast_ground(
     reached = np.full(columns, 0.1)
     for row in range(rows - 1, -1, -1):
         for column in range(columns):
-            ray = world_ray(rotation, (column - (columns - 1) / 2) / focal, (row - (rows - 1) / 2) / focal)
+            ray = turned(rotation, ((column - (columns - 1) / 2) / focal, (row - (rows - 1) / 2) / focal, 1.0))
             near = reached[column] * 0.998
             depth[row, column], shape[row, column] = np.inf, SKY
             if near > 1.4 * VIEW_RANGE_M:
@@ -121,8 +77,8 @@ def cast_cones(
     middle_x, middle_y = (columns - 1) / 2, (rows - 1) / 2
     for index in range(len(cones)):
         cone = cones[index]
-        start = in_camera(rotation, moved(vector(cone.start), vector(eye), -1.0))
-        end = in_camera(rotation, moved(vector(cone.end), vector(eye), -1.0))
+        start = turned_back(rotation, moved(vector(cone.start), vector(eye), -1.0))
+        end = turned_back(rotation, moved(vector(cone.end), vector(eye), -1.0))
         if max(start[2], end[2]) < NEAR_M or min(start[2], end[2]) > VIEW_RANGE_M:
             continue
         span = moved(end, start, -1.0)
@@ -175,8 +131,8 @@ def cast_cards(
     middle_x, middle_y = (columns - 1) / 2, (rows - 1) / 2
     for index in range(len(cards)):
         card = cards[index]
-        centre = in_camera(rotation, moved(vector(card.centre), vector(eye), -1.0))
-        across, down = in_camera(rotation, vector(card.across)), in_camera(rotation, vector(card.down))
+        centre = turned_back(rotation, moved(vector(card.centre), vector(eye), -1.0))
+        across, down = turned_back(rotation, vector(card.across)), turned_back(rotation, vector(card.down))
         nearest = centre[2] - abs(across[2]) - abs(down[2])
         if nearest < NEAR_M or nearest > VIEW_RANGE_M:
             continue

@@ -3,20 +3,8 @@
 import numpy as np
 
 from stemline.core.compute import inlined, kernel
-from stemline.simulate.raycast import (
-    FIRST_SHAPE,
-    GROUND,
-    SKY,
-    Vector,
-    cross,
-    dot,
-    level_start,
-    moved,
-    repeating,
-    unit,
-    vector,
-    world_ray,
-)
+from stemline.core.vectors import Vector, cross, dot, moved, turned, unit, vector
+from stemline.simulate.raycast import FIRST_SHAPE, GROUND, SKY, level_start, repeating
 from stemline.simulate.scene import BACKDROP, BLOTCHES, FLOOR, SUN_CELL_M, VIEW_RANGE_M, Light
 from stemline.simulate.textures import LEVELS, SIDE
 
@@ -84,9 +72,8 @@ def shade(
             if whole:
                 t = (t + depth[top, left + 1] + depth[top + 1, left] + depth[top + 1, left + 1]) / 4
                 centre, share = 0.5, 1.0
-            ray = world_ray(
-                rotation, (column + centre - (columns - 1) / 2) / focal, (row + centre - (rows - 1) / 2) / focal
-            )
+            x, y = column + centre - (columns - 1) / 2, row + centre - (rows - 1) / 2
+            ray = turned(rotation, (x / focal, y / focal, 1.0))
             heading = unit(ray)
             if met == SKY:
                 rise = dot(heading, ground_normal)

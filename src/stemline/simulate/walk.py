@@ -2,51 +2,29 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 from numpy.random import Generator
-from pydantic import Field
 from scipy.ndimage import gaussian_filter1d
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from stemline.core.compute import share
+from stemline.core.errors import InputError
 from stemline.core.frame import Frame
 from stemline.core.pose import Pose
 from stemline.core.rig import Rig
-from stemline.core.settings import Settings
 from stemline.simulate.camera import Shot, StemsInView, expose, render, stems_in_view
 from stemline.simulate.scene import VIEW_RANGE_M, dress, random_light
+from stemline.simulate.settings import WalkSettings
 from stemline.simulate.stand import Terrain, grow_stems, random_diameters_m, random_terrain, scatter
 from stemline.simulate.textures import random_palette
 
 EYE_HEIGHT_M = 1.5
 PATH_STEP_M = 0.1
 STEM_CLEARANCE_M = 0.75
-
-
-class WalkSettings(Settings):
-    seed: int = Field(0, ge=0)
-    frames: int = Field(200, ge=1, le=20_000)
-    rate_hz: float = Field(10, ge=1, le=240)
-    speed_m_s: float = Field(1, ge=0, le=15)
-    path: Literal["wander", "loop"] = "wander"
-    sway: float = Field(1, ge=0, le=4)
-    width_px: int = Field(640, ge=64, le=4096)
-    height_px: int = Field(480, ge=64, le=4096)
-    field_of_view_deg: float = Field(63, ge=20, le=110)
-    baseline_m: float = Field(0.12, ge=0.02, le=1.5)
-    stems_per_ha: float = Field(500, ge=0, le=3000)
-    slope: float = Field(0.1, ge=0, le=0.7)
-    lean_deg: float = Field(2, ge=0, le=15)
-    shrubs: float = Field(0.3, ge=0, le=1)
-    low_branches: float = Field(0.3, ge=0, le=1)
-    sun: float = Field(0.6, ge=0, le=1)
-    mist: float = Field(0.05, ge=0, le=1)
-    wind_m: float = Field(0.01, ge=0, le=0.3)
-    exposure_swing: float = Field(0.15, ge=0, le=0.8)
-    noise_sd: float = Field(2, ge=0, le=30)
+LONGEST_WALK_M = 1500
+MOST_STEMS = 65_535  # masks are 16-bit
 
 
 @dataclass(frozen=True)
@@ -69,9 +47,17 @@ class Walk:
         )
         self.times_s = np.arange(settings.frames) / settings.rate_hz
 
+        length_m = settings.frames / settings.rate_hz * settings.speed_m_s
+        if length_m > LONGEST_WALK_M:
+            raise InputError(
+                f"The walk would be {length_m:.0f} m, over the limit of {LONGEST_WALK_M} m. Use fewer frames."
+            )
+        if layout is not None and len(layout) > MOST_STEMS:
+            raise InputError(f"The stem map has {len(layout)} stems, over the limit of {MOST_STEMS}. Use a part of it.")
+
         rng = np.random.default_rng(settings.seed)
         terrain = random_terrain(rng, settings.slope)
-        route = _route(rng, settings.path, settings.frames / settings.rate_hz * settings.speed_m_s)
+        route = _route(rng, settings.path, length_m)
         if layout is None:
             xy = scatter(rng, route[::10], VIEW_RANGE_M, settings.stems_per_ha / 1e4, spacing_m=0.9)
             dbh_m = random_diameters_m(rng, len(xy), settings.stems_per_ha)

@@ -1,0 +1,24 @@
+"""Sparse matches between two images that may differ a lot."""
+
+import cv2
+import numpy as np
+
+WORKING_WIDTH_PX = 1000
+
+
+def match_features(first: np.ndarray, second: np.ndarray, count: int = 500) -> tuple[np.ndarray, np.ndarray]:
+    """Two (N, 2) arrays of the same corners in two grey images. A few are wrong."""
+    shrink = max(first.shape[1] // WORKING_WIDTH_PX, 1)
+    finder = cv2.ORB_create(count, nlevels=5, edgeThreshold=16, fastThreshold=12)
+    (corners, looks), (other_corners, other_looks) = (
+        finder.detectAndCompute(cv2.equalizeHist(cv2.blur(image, (shrink, shrink))[::shrink, ::shrink]), None)
+        for image in (first, second)
+    )
+    if min(len(corners), len(other_corners)) < 2:
+        return np.zeros((0, 2), np.float32), np.zeros((0, 2), np.float32)
+    pairs = cv2.BFMatcher(cv2.NORM_HAMMING).knnMatch(looks, other_looks, k=2)
+    clear = [best for best, runner_up in pairs if best.distance < min(0.8 * runner_up.distance, 60)]
+    both = np.array([(corners[m.queryIdx].pt, other_corners[m.trainIdx].pt) for m in clear], np.float32).reshape(
+        -1, 2, 2
+    )
+    return both[:, 0] * shrink, both[:, 1] * shrink

@@ -1,0 +1,141 @@
+"""Turns frames as shot into rectified ones, and rectified pixels back into the user's."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from stemline.core.boxes import clip_boxes
+from stemline.core.errors import InputError
+from stemline.core.frame import as_grey, size_of
+from stemline.core.pose import Pose
+from stemline.core.rig import Rig
+from stemline.stereo.features import match_features
+
+FEWEST_MATCHES = 20
+ALIGNED_ROWS_PX = 1.0
+
+
+class _Fit(NamedTuple):
+    """How well matched corners suit one reading of a pair."""
+
+    row_error_px: float
+    behind_share: float  # with a negative disparity, which nothing real has
+
+    @staticmethod
+    def of(left_px: np.ndarray, right_px: np.ndarray) -> _Fit:
+        shift = left_px - right_px
+        return _Fit(float(np.percentile(np.abs(shift[:, 1]), 65)), float(np.mean(shift[:, 0] < -0.5)))
+
+    def clearly_beats(self, other: _Fit) -> bool:
+        return self.behind_share < 0.25 and self.row_error_px < min(ALIGNED_ROWS_PX, 0.6 * other.row_error_px)
+
+
+class Rectifier:
+    """For one rig and image size. `already_rectified` frames are left alone."""
+
+    def __init__(self, rig: Rig, size: tuple[int, int], already_rectified: bool = False) -> None:
+        self.size = size
+        self.row_error_px: float | None = None
+        self._rig = rig
+        self.pinhole, *self._turns = rig.rectification(size)
+        self.remaps = not (already_rectified or rig.is_rectified)
+        if self.remaps:
+            lenses = zip((rig.left, rig.right), self._turns, strict=True)
+            self._maps = [lens.maps(turn, self.pinhole, size) for lens, turn in lenses]
+        else:
+            self.pinhole = rig.stated or self.pinhole
+        self.rectified_from_camera = Pose(self._turns[0], np.zeros(3)) if self.remaps else Pose.identity()
+
+    @staticmethod
+    def for_pair(rig: Rig, left: np.ndarray, right: np.ndarray) -> Rectifier | None:
+        """Judge from a pair whether the camera has already rectified it, and refuse swapped cameras.
+
+        None if the pair shows too little to tell.
+        """
+        rectifier = Rectifier(rig, size_of(left))
+        left_px, right_px = _fine_matches(as_grey(left), as_grey(right))
+        if len(left_px) < FEWEST_MATCHES:
+            return None
+        fit, as_given = rectifier._fit(left_px, right_px), _Fit.of(left_px, right_px)
+        if rectifier.remaps and as_given.clearly_beats(fit):
+            rectifier, fit = Rectifier(rig, size_of(left), already_rectified=True), as_given
+        swapped = (rectifier._fit(right_px, left_px), _Fit.of(right_px, left_px))
+        out_of_line = fit.row_error_px > ALIGNED_ROWS_PX
+        if fit.behind_share > 0.5 or (out_of_line and any(other.clearly_beats(fit) for other in swapped)):
+            raise InputError(
+                "The cameras seem swapped: things lie further right in the right image than in the left. "
+                "Exchange left and right (--swap)."
+            )
+        rectifier.row_error_px = fit.row_error_px
+        return rectifier
+
+    @property
+    def warnings(self) -> list[str]:
+        if self.row_error_px is None or self.row_error_px <= ALIGNED_ROWS_PX:
+            return []
+        return [
+            f"The cameras' rows are {self.row_error_px:.1f} px out of line after rectification, "
+            "so depths are sparse and may be wrong. Calibrate again."
+        ]
+
+    def left(self, image: np.ndarray) -> np.ndarray:
+        return self._remap(image, 0)
+
+    def right(self, image: np.ndarray) -> np.ndarray:
+        return self._remap(image, 1)
+
+    def rectified_pixels(self, pixels: np.ndarray, side: int = 0) -> np.ndarray:
+        """Where (N, 2) pixels of the left (0) or right (1) image lie once rectified."""
+        if not self.remaps:
+            return pixels
+        rays = (self._rig.left, self._rig.right)[side].rays(pixels) @ self._turns[side].T
+        return np.stack(self.pinhole.project(rays)[:2], axis=1)
+
+    def boxes_as_shot(self, xyxy: np.ndarray) -> np.ndarray:
+        """Rectified boxes in the left image as it was given."""
+        if not self.remaps or not len(xyxy):
+            return xyxy
+        # The middles of the sides, not the corners: a slight roll would fatten a tall thin box.
+        x, y = (xyxy[:, 0] + xyxy[:, 2]) / 2, (xyxy[:, 1] + xyxy[:, 3]) / 2
+        columns, rows = np.stack([xyxy[:, 0], x, xyxy[:, 2], x], 1), np.stack([y, xyxy[:, 1], y, xyxy[:, 3]], 1)
+        rays = self.pinhole.lift(columns, rows, np.ones_like(rows)).reshape(-1, 3) @ self._turns[0]
+        sides = self._rig.left.pixels(rays).reshape(-1, 4, 2)[:, [0, 1, 2, 3], [0, 1, 0, 1]]
+        # What the rectified image's top or bottom cuts runs on to the edge of the user's.
+        sides[xyxy[:, 1] <= 0, 1] = 0
+        sides[xyxy[:, 3] >= self.size[1], 3] = self.size[1]
+        return clip_boxes(sides, self.size)
+
+    def depth_as_shot(self, disparity: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Rectified disparities moved to the pixels of the left image as given, and their depths along its axis."""
+        stretch: np.ndarray | float = 1.0
+        if self.remaps:
+            pixels = np.indices(self.size[::-1])[::-1].reshape(2, -1).T
+            rays = (self._rig.left.rays(pixels) @ self._turns[0].T).reshape(*disparity.shape, 3).astype(np.float32)
+            x, y, _ = self.pinhole.project(rays)
+            disparity, stretch = cv2.remap(disparity, x, y, cv2.INTER_NEAREST, borderValue=np.nan), rays[..., 2]
+        with np.errstate(divide="ignore"):
+            return disparity, self.pinhole.depth_m(disparity) / stretch
+
+    def _remap(self, image: np.ndarray, side: int) -> np.ndarray:
+        if not self.remaps:
+            return image
+        return cv2.remap(image, *self._maps[side], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+
+    def _fit(self, left_px: np.ndarray, right_px: np.ndarray) -> _Fit:
+        return _Fit.of(self.rectified_pixels(left_px, 0), self.rectified_pixels(right_px, 1))
+
+
+def _fine_matches(left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    left_px, right_px = match_features(left, right)
+    if len(left_px) < FEWEST_MATCHES:
+        return left_px, right_px
+    (mean, spread), (other_mean, other_spread) = (np.ravel(cv2.meanStdDev(image)) for image in (left, right))
+    right = cv2.addWeighted(right, spread / other_spread, right, 0, mean - other_mean * spread / other_spread)
+    refined, found, _ = cv2.calcOpticalFlowPyrLK(
+        left, right, left_px, right_px.copy(), winSize=(13, 13), maxLevel=0, flags=cv2.OPTFLOW_USE_INITIAL_FLOW
+    )
+    good = found.ravel().astype(bool) & (np.abs(refined - right_px).max(axis=1) < 4)
+    return left_px[good], refined[good]
