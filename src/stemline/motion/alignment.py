@@ -1,0 +1,200 @@
+"""Direct image alignment on SE(3): the kernels.
+
+A keyframe is a few thousand high-gradient pixels with known inverse depth. Alignment finds the motion that makes the
+current image, sampled where they land, look like them.
+"""
+
+import numpy as np
+
+from stemline.core.compute import inlined, kernel, quantile, solve_symmetric
+from stemline.core.rig import Pinhole
+from stemline.stereo.subpixel import refine_disparity
+
+# Rows of a level's (FIELDS, N) points. The last six are d(brightness) / d(translation, rotation).
+RAY_X, RAY_Y, INVERSE_DEPTH, BRIGHTNESS, GRADIENT, JACOBIAN = range(6)
+FIELDS = JACOBIAN + 6
+
+FAINTEST_GRADIENT = 1.5  # grey levels per pixel
+GRADIENT_KNEE = 6.0  # above this, a residual comes from position more than from noise
+AGREEMENT_PX = 0.6
+FEWEST_POINTS = 30
+SCALE_SAMPLES = 160
+
+
+@kernel
+def select_points(
+    image: np.ndarray, level: int, cell: int, disparity: np.ndarray, right: np.ndarray, pinhole: Pinhole
+) -> np.ndarray:
+    """The steepest pixel in each cell of one pyramid level, away from jumps in depth.
+
+    `disparity` and `right` are at full size. Level 0 decides the accuracy, so its disparities are refined.
+    """
+    height, width = image.shape
+    shrink = 1 << level
+    focal, centre_x, centre_y = pinhole.focal_px / shrink, pinhole.centre_x_px / shrink, pinhole.centre_y_px / shrink
+    margin, stride, around = 3 if level == 0 else 1, 2 if cell > 6 else 1, 3 if level == 0 else 2
+    points = np.empty((FIELDS, (height // cell + 1) * (width // cell + 1)), np.float32)
+    count = 0
+    for top in range(margin, height - margin - cell, cell):
+        for left in range(margin, width - margin - cell, cell):
+            best = 0
+            for y in range(top, top + cell, stride):
+                row, known = np.uint64(y), np.uint64(y * shrink)
+                for x in range(left, left + cell, stride):
+                    column = np.uint64(x)
+                    dx = np.int64(image[row, np.uint64(x + 1)]) - np.int64(image[row, np.uint64(x - 1)])
+                    dy = np.int64(image[np.uint64(y + 1), column]) - np.int64(image[np.uint64(y - 1), column])
+                    usable = disparity[known, np.uint64(x * shrink)] >= 0
+                    best = max(best, ((dx * dx + dy * dy) * usable << 32) + (y << 16) + x)
+            steepness, y, x = np.sqrt(best >> 32) / 2, (best >> 16) & 0xFFFF, best & 0xFFFF
+            if steepness < FAINTEST_GRADIENT:
+                continue
+            full_x, full_y = x * shrink, y * shrink
+            d = float(disparity[full_y, full_x])
+            across = abs(disparity[full_y, full_x - around] - disparity[full_y, full_x + around])
+            down = abs(disparity[full_y - around, full_x] - disparity[full_y + around, full_x])
+            if not (across < 1.2 and down < 1.2 + 0.05 * d):
+                continue
+            if level == 0:
+                d = refine_disparity(image, right, x, y, 3, 1, d)
+                if np.isnan(d):
+                    continue
+            gx = focal * (float(image[y, x + 1]) - float(image[y, x - 1])) / 2
+            gy = focal * (float(image[y + 1, x]) - float(image[y - 1, x])) / 2
+            u, v, inverse = (x - centre_x) / focal, (y - centre_y) / focal, d / (pinhole.focal_px * pinhole.baseline_m)
+            gz = -(gx * u + gy * v)
+            values = (u, v, inverse, float(image[y, x]), steepness, gx * inverse, gy * inverse, gz * inverse)
+            for field, value in enumerate((*values, gz * v - gy, gx - gz * u, gy * u - gx * v)):
+                points[field, count] = value
+            count += 1
+    return points[:, :count].copy()
+
+
+@inlined
+def _sample(
+    points: np.ndarray, image: np.ndarray, level: int, pinhole: Pinhole, pose: np.ndarray, seen: np.ndarray
+) -> None:
+    """The image's brightness where each point lands, or -1 outside it."""
+    height, width = image.shape
+    shrink = 1 << level
+    focal, centre_x, centre_y = pinhole.focal_px / shrink, pinhole.centre_x_px / shrink, pinhole.centre_y_px / shrink
+    (a, b, c, d), (e, f, g, h), (i, j, k, m) = pose[0], pose[1], pose[2]
+    for point in range(len(seen)):
+        u, v, inverse = points[RAY_X, point], points[RAY_Y, point], points[INVERSE_DEPTH, point]
+        scale = focal / (i * u + j * v + k + m * inverse)
+        x, y = (
+            (a * u + b * v + c + d * inverse) * scale + centre_x,
+            (e * u + f * v + g + h * inverse) * scale + centre_y,
+        )
+        if scale > 0 and 0 <= x < width - 1 and 0 <= y < height - 1:
+            column, row, one = np.uint64(np.int64(x)), np.uint64(np.int64(y)), np.uint64(1)
+            right, down = x - np.int64(x), y - np.int64(y)
+            upper = image[row, column] * (1 - right) + image[row, column + one] * right
+            lower = image[row + one, column] * (1 - right) + image[row + one, column + one] * right
+            seen[point] = upper + down * (lower - upper)
+        else:
+            seen[point] = -1
+
+
+@kernel
+def _exposure(brightness: np.ndarray, seen: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+    """The gain and offset that give `seen` the keyframe's mean and spread.
+
+    A least-squares gain would shrink toward zero while the images are still out of line.
+    """
+    total = first = second = first_squared = second_squared = np.float32(0)
+    for i in range(len(seen)):
+        weight = weights[i] * np.float32(seen[i] >= 0)
+        total += weight
+        first += weight * brightness[i]
+        second += weight * seen[i]
+        first_squared += weight * brightness[i] * brightness[i]
+        second_squared += weight * seen[i] * seen[i]
+    total += np.float32(1e-9)
+    spread, other = first_squared - first * first / total, second_squared - second * second / total
+    gain = min(max(np.sqrt(max(spread, 0.0) / max(other, 1e-6)), 0.1), 10.0)
+    return gain, (first - gain * second) / total
+
+
+@kernel
+def _inner(first: np.ndarray, second: np.ndarray, weights: np.ndarray) -> float:
+    total = np.float32(0)
+    for i in range(len(weights)):
+        total += first[i] * second[i] * weights[i]
+    return float(total)
+
+
+@kernel
+def _undo(pose: np.ndarray, step: np.ndarray) -> None:
+    """pose <- pose @ step^-1, for a small step of (translation, rotation). Cayley's formula keeps it a rotation."""
+    x, y, z = step[3] / 2, step[4] / 2, step[5] / 2
+    scale = 2 / (1 + x * x + y * y + z * z)
+    for row in pose:
+        a, b, c = row[0], row[1], row[2]
+        p, q, r = y * c - z * b, z * a - x * c, x * b - y * a
+        row[0], row[1], row[2] = (
+            a + scale * (p + y * r - z * q),
+            b + scale * (q + z * p - x * r),
+            c + scale * (r + x * q - y * p),
+        )
+        row[3] -= row[0] * step[0] + row[1] * step[1] + row[2] * step[2]
+
+
+@kernel
+def align_level(
+    points: np.ndarray, image: np.ndarray, level: int, pinhole: Pinhole, pose: np.ndarray, iterations: int
+) -> tuple[float, float]:
+    """Improve the 3x4 `pose` (current from keyframe) by inverse compositional Gauss-Newton on
+
+        sum rho((gain image(project(pose p)) + offset - brightness(p)) / hypot(gradient(p), GRADIENT_KNEE)),
+
+    where rho is Geman and McClure's loss at the residuals' own scale, so that what moves is outvoted.
+    Returns the share of points in view, and the share of those that agree to within AGREEMENT_PX.
+    """
+    count = points.shape[1]
+    if count < FEWEST_POINTS:
+        return 0.0, 0.0
+    brightness, gradient = points[BRIGHTNESS], points[GRADIENT]
+    seen, residuals = np.empty(count, np.float32), np.empty(count, np.float32)
+    trust, weights = np.ones(count, np.float32), np.empty(count, np.float32)
+    sizes, hessian, step = np.empty(2 * SCALE_SAMPLES, np.float32), np.empty((6, 6)), np.empty(6)
+    knee, one = np.float32(GRADIENT_KNEE**2), np.float32(1)
+    in_view = agreeing = 0
+    for _ in range(iterations):
+        _sample(points, image, level, pinhole, pose, seen)
+        gain, offset = _exposure(brightness, seen, trust)
+        in_view = agreeing = 0
+        for i in range(count):
+            residuals[i] = np.float32(gain) * seen[i] + np.float32(offset) - brightness[i]
+            in_view += seen[i] >= 0
+            agreeing += (seen[i] >= 0) & (abs(residuals[i]) < np.float32(AGREEMENT_PX) * gradient[i])
+        if in_view < FEWEST_POINTS:
+            return 0.0, 0.0
+        taken = 0
+        for i in range(0, count, max(count // SCALE_SAMPLES, 1)):
+            sizes[taken] = residuals[i] ** 2 / (gradient[i] ** 2 + knee)
+            taken += seen[i] >= 0
+        if taken == 0:
+            return 0.0, 0.0
+        scale = np.float32(1 / (16 * quantile(sizes[:taken], 0.4) + 1e-3))
+        for i in range(count):
+            precision = one / (gradient[i] * gradient[i] + knee)
+            doubt = one + scale * precision * residuals[i] * residuals[i]
+            trust[i] = one / (doubt * doubt)
+            weights[i] = precision * trust[i] * np.float32(seen[i] >= 0)
+        for row in range(6):
+            step[row] = _inner(points[JACOBIAN + row], residuals, weights)
+            for column in range(row + 1):
+                hessian[row, column] = _inner(points[JACOBIAN + row], points[JACOBIAN + column], weights)
+                hessian[column, row] = hessian[row, column]
+            hessian[row, row] += 1.0  # holds a direction that nothing in view constrains, as with only far things
+        pull = step.copy()
+        if not solve_symmetric(hessian, step):
+            return 0.0, 0.0
+        _undo(pose, step)
+        moved_px_squared = 0.0
+        for row in range(6):
+            moved_px_squared += pull[row] * step[row] / in_view
+        if moved_px_squared < (2e-5 if level == 0 else 3e-4):
+            break
+    return in_view / count, agreeing / in_view

@@ -1,0 +1,150 @@
+"""Where a stereo camera is, frame by frame."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from stemline.core.errors import InputError
+from stemline.core.frame import Frame, FrameOrder, as_grey
+from stemline.core.pose import Pose
+from stemline.core.rig import Rig
+from stemline.core.state import State
+from stemline.motion.keyframe import Alignment, Keyframe, pyramid_of
+from stemline.motion.settings import KeyframeSettings
+from stemline.stereo.matching import disparity_range
+from stemline.stereo.rectify import Rectifier
+
+# x right, y ahead and z up, as the first camera sees them.
+WORLD_FROM_FIRST_CAMERA = Pose(np.array([[1.0, 0, 0], [0, 0, 1], [0, -1, 0]]), np.zeros(3))
+
+LEAST_AGREEMENT = 0.4
+LEAST_OVERLAP = 0.15
+FRESH_OVERLAP = 0.6
+SUSPECT_DROP = 0.8
+TRIES_BEFORE_RESTART = 3
+COASTING_S = 2.0
+FAINTEST_CONTRAST = 2.0
+
+
+@dataclass(frozen=True)
+class Step:
+    """One frame's pose. When `state` is lost it is a guess.
+
+    `segment` counts restarts. Poses in one segment are measured against each other; across segments they are not.
+    """
+
+    world_from_camera: Pose
+    world_from_rectified: Pose
+    state: State
+    segment: int
+    wants_keyframe: bool
+    keyframe: Keyframe | None = None
+
+
+class Odometry:
+    """Aligns each frame directly to the last keyframe. Dense depth is computed on keyframes only."""
+
+    def __init__(self, rig: Rig, settings: KeyframeSettings | None = None) -> None:
+        if not isinstance(rig, Rig):
+            raise InputError("Odometry needs a stereo rig. Load one with load_rig.")
+        self.rig, self.settings = rig, settings or KeyframeSettings()
+        self.rectifier: Rectifier | None = None  # known from the first pair that shows enough
+        self._order = FrameOrder()
+        self._keyframe: Keyframe | None = None
+        self._world_from_keyframe = self._pose = WORLD_FROM_FIRST_CAMERA
+        self._keyframe_time_s = self._pose_time_s = 0.0
+        self._velocity: np.ndarray | None = None  # rotation and translation per second, in the camera's frame
+        self._usual_agreement = 0.0
+        self._failures = self._segment = 0
+
+    def update(self, frame: Frame) -> Step:
+        step = self.follow(frame)
+        return self.add_keyframe(step) if step.wants_keyframe else step
+
+    def follow(self, frame: Frame) -> Step:
+        """The first half of `update`. A caller can start other work between the halves."""
+        if frame.right is None:
+            raise InputError("This frame has no right image, but the rig is a stereo pair. Give both, or no rig.")
+        self._order.admit(frame)
+        self._frame = frame
+        self.rectifier = self.rectifier or Rectifier.for_pair(self.rig, frame.left, frame.right)
+        if self.rectifier is None:
+            return self._step(self._pose, State.LOST, False)
+        self._left = self.rectifier.left(as_grey(frame.left))
+        self._pyramid = pyramid_of(self._left)
+        if self._keyframe is None:
+            return self._step(self._pose @ self.rectifier.rectified_from_camera.inverse(), State.LOST, True)
+
+        guess = self._coast(frame.time_s)
+        if self._pyramid[-1].std() < FAINTEST_CONTRAST:
+            return self._step(guess, State.LOST, False)
+        alignment = self._align(self._keyframe, guess.inverse() @ self._world_from_keyframe)
+        if alignment is None:
+            self._failures += 1
+            return self._step(guess, State.LOST, self._failures >= TRIES_BEFORE_RESTART)
+        self._accept(self._world_from_keyframe @ alignment.current_from_keyframe.inverse(), frame.time_s)
+        return self._step(self._pose, State.TRACKED, self._is_stale(alignment))
+
+    def add_keyframe(self, step: Step) -> Step:
+        """The second half of `update`. A pair without enough depth leaves the old keyframe in place."""
+        assert self.rectifier is not None and self._frame.right is not None
+        pinhole, right = self.rectifier.pinhole, self.rectifier.right(as_grey(self._frame.right))
+        keyframe = Keyframe(
+            self._left, right, self._pyramid, pinhole, disparity_range(pinhole, self.settings.nearest_m)
+        )
+        if not keyframe.is_usable:
+            return step
+        if self._keyframe is None:
+            step = replace(step, state=State.TRACKED)  # the origin, by definition
+        elif step.state is State.LOST:
+            self._segment += 1
+            self._failures, self._velocity, self._usual_agreement = 0, None, 0.0
+        # Rounding in the chained rotations would grow with every keyframe.
+        self._pose = Pose.from_rotvec(step.world_from_rectified.as_rotvec(), step.world_from_rectified.translation)
+        self._keyframe, self._world_from_keyframe = keyframe, self._pose
+        self._keyframe_time_s = self._pose_time_s = self._frame.time_s
+        return replace(step, segment=self._segment, keyframe=keyframe)
+
+    def _coast(self, time_s: float) -> Pose:
+        if self._velocity is None:
+            return self._pose
+        elapsed = time_s - self._pose_time_s
+        # A walker's turning reverses within a stride, so it is carried on for less time than the walking.
+        return self._pose @ Pose.from_rotvec(
+            self._velocity[0] * min(elapsed, 0.15), self._velocity[1] * min(elapsed, COASTING_S)
+        )
+
+    def _align(self, keyframe: Keyframe, guess: Pose) -> Alignment | None:
+        best = keyframe.align(self._pyramid, guess)
+        doubted = max(SUSPECT_DROP * self._usual_agreement, LEAST_AGREEMENT)
+        if _worth(best) < doubted:  # a large moving thing misleads the coarse levels first
+            best = max(best, keyframe.align(self._pyramid, guess, coarsest=2), key=_worth)
+        if (_worth(best) < doubted or self._velocity is None) and (located := keyframe.locate(self._pyramid)):
+            best = max(best, keyframe.align(self._pyramid, located, coarsest=2), key=_worth)
+        if _worth(best) < LEAST_AGREEMENT:
+            return None
+        self._usual_agreement += 0.3 * (best.agreement - self._usual_agreement)
+        return best
+
+    def _accept(self, pose: Pose, time_s: float) -> None:
+        if time_s > self._pose_time_s:
+            moved = self._pose.inverse() @ pose
+            self._velocity = np.array([moved.as_rotvec(), moved.translation]) / (time_s - self._pose_time_s)
+        self._pose, self._pose_time_s, self._failures = pose, time_s, 0
+
+    def _is_stale(self, alignment: Alignment) -> bool:
+        moved, settings = alignment.current_from_keyframe, self.settings
+        return (
+            moved.distance_m > settings.keyframe_m
+            or moved.angle_rad > settings.keyframe_rad
+            or self._pose_time_s - self._keyframe_time_s >= settings.keyframe_s
+            or alignment.overlap < FRESH_OVERLAP
+        )
+
+    def _step(self, pose: Pose, state: State, wants_keyframe: bool) -> Step:
+        as_shot = pose @ self.rectifier.rectified_from_camera if self.rectifier else pose
+        return Step(as_shot, pose, state, self._segment, wants_keyframe)
+
+
+def _worth(alignment: Alignment) -> float:
+    return alignment.agreement if alignment.overlap >= LEAST_OVERLAP else 0.0
