@@ -1,0 +1,58 @@
+"""Reading text, and writing a folder of results all or nothing."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from stemline.core.errors import InputError, OutputError
+
+
+def require(path: Path) -> Path:
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Check the path.")
+    return path
+
+
+def read_text(path: Path, limit_mb: int = 1000) -> str:
+    if require(path).is_dir():
+        raise InputError(f"{path} is a folder. Name a file in it.")
+    if path.stat().st_size > limit_mb * 2**20:
+        raise InputError(f"{path} is over {limit_mb} MB, too large for this kind of file. Is it the right one?")
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Check that it is the right file, and save it as UTF-8.") from None
+
+
+def numbered_lines(path: Path) -> list[tuple[int, str]]:
+    """The lines that are neither empty nor # comments."""
+    lines = enumerate(map(str.strip, read_text(path).splitlines()), 1)
+    return [(number, line) for number, line in lines if line and not line.startswith("#")]
+
+
+@contextmanager
+def results_folder(out: Path, names: Sequence[str], overwrite: bool) -> Iterator[Path]:
+    """A scratch folder to write into. If all goes well, what it holds replaces `names` in `out`, in their order."""
+    if out.exists() and not out.is_dir():
+        raise OutputError(f"{out} is a file, but the results need a folder. Choose another --out.")
+    if not overwrite and (present := [name for name in names if (out / name).exists()]):
+        raise OutputError(f"{out} already holds results ({present[0]}). Choose another --out, or add --overwrite.")
+    created = not out.exists()
+    out.mkdir(parents=True, exist_ok=True)
+    try:
+        with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=out) as folder:
+            scratch = Path(folder)
+            yield scratch
+            for name in names:
+                if (out / name).is_dir():
+                    shutil.rmtree(out / name)
+                if (scratch / name).exists():
+                    (scratch / name).replace(out / name)
+                else:
+                    (out / name).unlink(missing_ok=True)
+    finally:
+        if created:
+            with suppress(OSError):  # it goes only if it is empty
+                out.rmdir()

@@ -1,0 +1,76 @@
+"""Trajectories (TUM, KITTI) and tracks (MOTChallenge) as text."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from stemline.core.errors import InputError
+from stemline.core.pose import Pose
+from stemline.io.files import numbered_lines
+
+# The 0-based frame, the id, the 0-based box, and a confidence. In truth, confidence 0 marks a box that is not scored.
+TRACK_ROW = np.dtype([("frame", "i8"), ("track_id", "i8"), ("xywh", "f8", 4), ("confidence", "f8")])
+
+
+def write_trajectory(path: Path, times_s: Sequence[float] | np.ndarray, poses: Sequence[Pose]) -> None:
+    """TUM: time tx ty tz qx qy qz qw."""
+    quaternions = Rotation.from_matrix(np.array([pose.rotation for pose in poses])).as_quat()
+    rows = np.column_stack([times_s, [pose.translation for pose in poses], quaternions])
+    np.savetxt(path, rows, fmt=["%.6f"] + ["%.5f"] * 3 + ["%.8f"] * 4)
+
+
+def read_trajectory(path: Path) -> tuple[np.ndarray | None, list[Pose]]:
+    """Times and poses from TUM rows, or None and poses from KITTI's 3x4 matrices."""
+    rows = _read_numbers(path)
+    if rows.shape[1] == 12:
+        return None, [Pose.from_matrix(row.reshape(3, 4)) for row in rows]
+    if rows.shape[1] != 8 or np.any(np.abs(np.linalg.norm(rows[:, 4:], axis=1) - 1) > 0.02):
+        raise InputError(f"{path} is no trajectory. Give TUM rows (time tx ty tz qx qy qz qw) or KITTI's 12 numbers.")
+    return rows[:, 0], [
+        Pose(*pose) for pose in zip(Rotation.from_quat(rows[:, 4:]).as_matrix(), rows[:, 1:4], strict=True)
+    ]
+
+
+def write_tracks(file: TextIO, rows: np.ndarray) -> None:
+    """MOTChallenge counts frames and pixels from 1."""
+    columns = (rows[name].tolist() for name in ("frame", "track_id", "xywh", "confidence"))
+    file.writelines(
+        f"{frame + 1},{track_id},{x + 1:.2f},{y + 1:.2f},{width:.2f},{height:.2f},{confidence:.2f},-1,-1,-1\n"
+        for frame, track_id, (x, y, width, height), confidence in zip(*columns, strict=True)
+    )
+
+
+def read_tracks(path: Path) -> np.ndarray:
+    numbers = _read_numbers(path)
+    rows = np.zeros(len(numbers), TRACK_ROW)
+    if not len(rows):
+        return rows
+    if numbers.shape[1] < 6 or np.any(numbers[:, :2] % 1) or np.any(numbers[:, 4:6] < 0):
+        raise InputError(f"{path} holds no tracks. Give MOTChallenge rows: frame,id,left,top,width,height,...")
+    rows["frame"], rows["track_id"], rows["xywh"] = numbers[:, 0] - 1, numbers[:, 1], numbers[:, 2:6] - [1, 1, 0, 0]
+    rows["confidence"] = numbers[:, 6] if numbers.shape[1] > 6 else 1
+    pairs, counts = np.unique(numbers[:, :2], axis=0, return_counts=True)
+    if counts.max() > 1:
+        frame, track_id = pairs[counts.argmax()]
+        raise InputError(f"{path} has id {track_id:.0f} more than once in frame {frame:.0f}. Give each its own id.")
+    return rows
+
+
+def holds_tracks(path: Path) -> bool:
+    """Rather than a trajectory: MOTChallenge rows have commas."""
+    return all("," in line for _, line in numbered_lines(path)[:1])
+
+
+def _read_numbers(path: Path) -> np.ndarray:
+    rows: list[list[float]] = []
+    for number, line in numbered_lines(path):
+        try:
+            rows.append([float(cell) for cell in line.replace(",", " ").split()])
+        except ValueError:
+            rows.append([np.nan])
+        if not np.isfinite(sum(rows[-1])) or len(rows[-1]) != len(rows[0]):
+            raise InputError(f"{path}, line {number}: every line must hold only numbers, and as many as the first.")
+    return np.array(rows) if rows else np.zeros((0, 0))
