@@ -1,0 +1,41 @@
+"""The `stemline` command. Each subcommand imports what it needs when it runs, so that `--help` is quick."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from stemline.cli import demo, depth, detect, score, simulate, survey
+from stemline.cli.terminal import complain
+from stemline.core.errors import StemlineError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (demo.demo, survey.survey, detect.detect, depth.depth, score.score):
+    app.command()(command)
+app.add_typer(simulate.app, name="simulate")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(version("stemline"))
+        raise typer.Exit
+
+
+@app.callback()
+def _stemline(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Find, follow and map tree stems with an ordinary camera."""
+
+
+def main() -> None:
+    try:
+        app()
+    except StemlineError as error:
+        complain("error", str(error))
+        sys.exit(1)
+    except OSError as error:
+        complain("error", f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}.")
+        sys.exit(1)

@@ -1,0 +1,48 @@
+"""What the commands share: options, messages, progress and Ctrl-C."""
+
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Out = Annotated[Path, typer.Option(help="The folder for the results.", show_default=False)]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace results that the folder already holds.")]
+RigFiles = Annotated[
+    list[Path] | None, typer.Option("--rig", help="A KITTI or OpenCV calibration. Repeat it for one in several files.")
+]
+RigUnit = Annotated[str | None, typer.Option(help="The unit of an OpenCV calibration: m, cm, mm or in.")]
+MinConfidence = Annotated[float, typer.Option(help="Drop detections below this.")]
+
+
+def complain(kind: str, message: str) -> None:
+    print(f"{kind}: {message}", file=sys.stderr)
+
+
+@contextmanager
+def progress(task: str, total: int | None) -> Iterator[Callable[[], None]]:
+    """A bar on stderr, where that is a terminal. Call what it gives after each frame."""
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    console = Console(stderr=True)
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        handle = bar.add_task(task, total=total)
+        yield lambda: bar.advance(handle)
+
+
+@contextmanager
+def stop_requests() -> Iterator[threading.Event]:
+    """Ctrl-C and `kill` set an event, so that a run can finish its frame and save."""
+    stop = threading.Event()
+    before = {number: signal.signal(number, lambda *_: stop.set()) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield stop
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

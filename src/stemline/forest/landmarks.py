@@ -1,0 +1,131 @@
+"""The track models of a stereo survey. Both keep every stem as a landmark; they differ in how identity is kept."""
+
+import numpy as np
+
+from stemline.core.boxes import stem_boxes
+from stemline.core.frame import size_of
+from stemline.core.pose import Pose
+from stemline.core.rig import Pinhole
+from stemline.forest import stem_filter, stem_view
+from stemline.forest.ground import Ground
+from stemline.forest.sightings import Sightings
+from stemline.forest.upright import Upright
+from stemline.motion.odometry import Step
+from stemline.tracking.model import Prediction, TrackModel
+from stemline.tracking.paper import PaperTracks
+
+FAINTEST_DISPARITY_PX = 3.0
+NO_DISPARITY = np.zeros((0, 0), np.float32)
+
+
+class Landmarks(TrackModel):
+    """Stems stand still in the world, so a stem is matched wherever and whenever it comes back into view."""
+
+    gate = 16.0
+    patience = np.inf
+
+    def __init__(self, range_m: float) -> None:
+        self.table = np.zeros(0, stem_filter.LANDMARK)
+        self._range_m = range_m
+        self._walked_m, self._keyframes = 0.0, 0
+        self.begin(Pose.identity(), np.array([0, 0, 1.0]))
+
+    def begin(self, world_from_camera: Pose, up: np.ndarray) -> None:
+        """Start a stretch of unbroken odometry, with its own ground and up."""
+        self.ground, self.upright = Ground(), Upright(up)
+        self._pose = world_from_camera.as_matrix()
+        self._keyframe_position = world_from_camera.translation
+
+    def move(self, motion: Step) -> None:
+        self._pose = motion.world_from_rectified.as_matrix()
+        self._disparity = NO_DISPARITY
+        if keyframe := motion.keyframe:
+            self._disparity, self._size, self._pinhole = keyframe.disparity, size_of(keyframe.left), keyframe.pinhole
+            self._walked_m += float(np.linalg.norm(self._pose[:3, 3] - self._keyframe_position))
+            self._keyframe_position, self._keyframes = self._pose[:3, 3], self._keyframes + 1
+
+    def predict(self) -> Prediction:
+        view = (self._pose, self._pinhole, *self._size, _reach_m(self._pinhole, self._range_m), self._walked_m)
+        self._in_view, outlines = stem_view.project(self.table, *view)
+        solid = self.table["views"][self._in_view] >= 3
+        shares = stem_view.visible_shares(self.table, self._in_view, outlines, solid, self._size[0], self._disparity)
+        boxes = stem_boxes(outlines[:, :4].reshape(-1, 2, 2), outlines[:, stem_view.WIDTH], self._size)
+        return Prediction(self._in_view, boxes, shares)
+
+    def cost(self, prediction: Prediction, detections: Sightings) -> np.ndarray:
+        view = (self._pose, self._pinhole, self._walked_m)
+        return stem_filter.match_costs(self.table, prediction.rows, detections.table, *view)
+
+    def correct(self, rows: np.ndarray, detections: Sightings, found: np.ndarray) -> None:
+        view = (self._pose, self._pinhole, self._walked_m, self._keyframes)
+        stem_filter.correct(self.table, rows.copy(), detections.table[found], *view, self.upright.up, self.ground.cells)
+
+    def start(self, detections: Sightings, unmatched: np.ndarray) -> np.ndarray:
+        started = self._worth_starting(detections, unmatched)
+        self._append(detections, started)
+        return started
+
+    def merge_doubles(self) -> list[tuple[int, int]]:
+        rows = np.union1d(self._in_view, np.flatnonzero(self.table["last_keyframe"] == self._keyframes))
+        pairs = stem_view.find_doubles(self.table, rows, self._keyframes).tolist()
+        for older, newer in pairs:
+            both = self.table[[older, newer]]
+            self.table[older] = both[np.argmin(np.trace(both["covariance"][:, :2, :2], axis1=1, axis2=2))]
+            self.table["last_keyframe"][older] = self._keyframes
+            for name in ("views", "detections"):
+                self.table[name][older] = both[name].sum()
+        return pairs
+
+    def _worth_starting(self, detections: Sightings, unmatched: np.ndarray) -> np.ndarray:
+        sightings = detections.table[unmatched]
+        near = self._pinhole.depth_m(sightings["disparity"].mean(axis=1)) < _reach_m(self._pinhole, self._range_m)
+        return unmatched[near & sightings["whole"]]
+
+    def _append(self, detections: Sightings, started: np.ndarray) -> None:
+        if len(started):
+            rows = len(self.table) + np.arange(len(started))
+            self.table = np.concatenate([self.table, np.zeros(len(started), stem_filter.LANDMARK)])
+            Landmarks.correct(self, rows, detections, started)
+
+
+class PaperLandmarks(Landmarks):
+    """Identity by the paper's boxes. The landmarks only ride along, to give each track a place in the tree list."""
+
+    gate, patience = PaperTracks.gate, PaperTracks.patience
+
+    def __init__(self, range_m: float) -> None:
+        super().__init__(range_m)
+        self._paper = PaperTracks()
+
+    def move(self, motion: Step) -> None:
+        super().move(motion)
+        self._paper.move(motion)
+
+    def predict(self) -> Prediction:
+        return self._paper.predict()
+
+    def cost(self, prediction: Prediction, detections: Sightings) -> np.ndarray:
+        return self._paper.cost(prediction, detections)
+
+    def correct(self, rows: np.ndarray, detections: Sightings, found: np.ndarray) -> None:
+        super().correct(rows, detections, found)
+        self._paper.correct(rows, detections, found)
+
+    def start(self, detections: Sightings, unmatched: np.ndarray) -> np.ndarray:
+        started = self._paper.start(detections, self._worth_starting(detections, unmatched))
+        self._append(detections, started)
+        return started
+
+    def keep(self, kept: np.ndarray) -> None:
+        super().keep(kept)
+        self._paper.keep(kept)
+
+    def out_of_reach(self) -> np.ndarray:
+        return self._paper.out_of_reach()
+
+    def merge_doubles(self) -> list[tuple[int, int]]:
+        return []
+
+
+def _reach_m(pinhole: Pinhole, range_m: float) -> float:
+    return min(range_m, pinhole.focal_px * pinhole.baseline_m / FAINTEST_DISPARITY_PX)

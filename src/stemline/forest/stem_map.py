@@ -1,0 +1,84 @@
+"""What a stereo survey remembers: the camera's path and the stems, levelled so that z is up."""
+
+from array import array
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from stemline.core.boxes import Detections
+from stemline.core.pose import Pose
+from stemline.forest.landmarks import Landmarks, PaperLandmarks
+from stemline.forest.proposals import with_proposals
+from stemline.forest.settings import SurveySettings
+from stemline.forest.sightings import Sightings
+from stemline.forest.trees import Tree, mapped_trees
+from stemline.motion.odometry import Step
+from stemline.tracking.tracker import Tracker
+
+
+@dataclass
+class _Segment:
+    """A stretch of unbroken odometry. It begins at `start` in the odometry's frame, and at `levelled_start` on the map."""
+
+    start: np.ndarray
+    levelled_start: np.ndarray
+    level_from_world: Pose = field(default_factory=Pose.identity)
+    poses: array = field(default_factory=lambda: array("d"))
+    ended: list[tuple[np.ndarray, np.ndarray]] = field(default_factory=list)  # ledger and landmark rows
+
+
+class StemMap:
+    def __init__(self, settings: SurveySettings) -> None:
+        self._settings = settings
+        self.landmarks = (PaperLandmarks if settings.method == "paper" else Landmarks)(settings.range_m)
+        self.tracker = Tracker(self.landmarks, settings.min_sightings, self._remember)
+        self._segments = [_Segment(np.zeros(3), np.zeros(3))]
+
+    def add_ground(self, step: Step) -> None:
+        """The part of a keyframe's work that needs no detections."""
+        assert step.keyframe is not None
+        if step.segment == len(self._segments):
+            self.tracker.end_all()
+            self.landmarks.begin(step.world_from_rectified, self.landmarks.upright.up)
+            start = step.world_from_rectified.translation
+            self._segments.append(_Segment(start, self._segments[-1].level_from_world @ start))
+        self.landmarks.ground.add(step.keyframe.disparity, step.keyframe.pinhole, step.world_from_rectified)
+
+    def sight(self, detections: Detections, step: Step) -> Sightings:
+        """Check a keyframe's detections against its depth, add what they miss, and learn from them which way is up."""
+        keyframe, pose, upright = step.keyframe, step.world_from_rectified, self.landmarks.upright
+        assert keyframe is not None
+        stems = detections
+        if self._settings.method != "paper":
+            stems = with_proposals(detections, keyframe.disparity, keyframe.pinhole)
+        sightings = Sightings.of(stems, keyframe, upright.up @ pose.rotation, upright.sd_rad, len(detections))
+        upright.add(sightings, keyframe.pinhole, pose)
+        segment, level = self._segments[-1], upright.level_from_world()
+        segment.level_from_world = Pose(level.rotation, segment.levelled_start - level @ segment.start)
+        return sightings
+
+    def place(self, step: Step) -> Pose:
+        """Add a frame to the path, and give its pose on the map as it is levelled now."""
+        self._segments[-1].poses.frombytes(step.world_from_camera.as_matrix()[:3].tobytes())
+        return self._segments[-1].level_from_world @ step.world_from_camera
+
+    def trajectory(self) -> list[Pose]:
+        return [
+            segment.level_from_world @ Pose.from_matrix(matrix)
+            for segment in self._segments
+            for matrix in np.array(segment.poses).reshape(-1, 3, 4)
+        ]
+
+    def trees(self) -> list[Tree]:
+        trees = []
+        limits = (self._settings.min_sightings, self._settings.breast_height_m)
+        for number, segment in enumerate(self._segments):
+            live = [(self.tracker.ledger, self.landmarks.table)] if segment is self._segments[-1] else []
+            for ledger, landmarks in segment.ended + live:
+                trees += mapped_trees(ledger, landmarks, number, segment.level_from_world.as_matrix(), *limits)
+        return trees
+
+    def _remember(self, rows: np.ndarray) -> None:
+        rows = rows[self.tracker.ledger["sightings"][rows] >= self._settings.min_sightings]
+        if len(rows):
+            self._segments[-1].ended.append((self.tracker.ledger[rows], self.landmarks.table[rows]))

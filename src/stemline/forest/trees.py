@@ -1,0 +1,75 @@
+"""The tree list."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+VAGUEST_M = 0.15
+LEAST_FOUND_SHARE = 0.4
+PROPOSED_SIGHTINGS_FACTOR = 2
+
+
+@dataclass(frozen=True)
+class Tree:
+    """`x_m, y_m, z_m` is the stem's axis at breast height. docs/formats.md explains `status`."""
+
+    tree_id: int
+    x_m: float | None
+    y_m: float | None
+    z_m: float | None
+    dbh_cm: float | None
+    dbh_sd_cm: float | None
+    views: int
+    status: str
+    reason: str
+    position_sd_m: float | None
+    confidence: float
+    segment: int | None
+
+
+def unplaced_trees(ledger: np.ndarray, min_sightings: int) -> list[Tree]:
+    """The stems that one camera followed."""
+    reason = "one camera: positions and diameters need stereo"
+    rows = ledger[ledger["sightings"] >= min_sightings][["track_id", "sightings", "confidence"]].tolist()
+    return [
+        Tree(tree_id, None, None, None, None, None, views, "unplaced", reason, None, confidence, None)
+        for tree_id, views, confidence in rows
+    ]
+
+
+def mapped_trees(
+    ledger: np.ndarray,
+    landmarks: np.ndarray,
+    segment: int,
+    level_from_world: np.ndarray,
+    min_sightings: int,
+    breast_height_m: float,
+) -> list[Tree]:
+    """The landmarks that were seen often and closely enough to count. `level_from_world` is a 4x4 matrix."""
+    line, covariance = landmarks["line"], landmarks["covariance"]
+    steps = np.column_stack([line[:, 2:], np.ones(len(line))])
+    h = landmarks["foot"] + breast_height_m / (steps @ level_from_world[2, :3])
+    points = np.column_stack([line[:, :2], landmarks["height"]]) + h[:, None] * steps
+    points = points @ level_from_world[:3, :3].T + level_from_world[:3, 3]
+    sd = np.sqrt(
+        sum(covariance[:, i, i] + 2 * h * covariance[:, i, i + 2] + h * h * covariance[:, i + 2, i + 2] for i in (0, 1))
+    )
+    proposed = landmarks["detections"] < min_sightings
+    counts = (
+        (landmarks["views"] >= min_sightings * np.where(proposed, PROPOSED_SIGHTINGS_FACTOR, 1))
+        & (ledger["sightings"] >= LEAST_FOUND_SHARE * (ledger["sightings"] + ledger["misses"]))
+        & (sd <= VAGUEST_M)
+    )
+    trees = []
+    for row in np.flatnonzero(counts):
+        doubts = {
+            "seen after the odometry restarted, from a guessed pose: it may be misplaced or listed twice": segment > 0,
+            "found mostly from depth, not by its looks": proposed[row],
+            "ground not seen at its foot": not landmarks["on_ground"][row],
+        }
+        reason = "; ".join(doubt for doubt, holds in doubts.items() if holds)
+        tree_id, views, confidence = ledger[["track_id", "sightings", "confidence"]][row].tolist()
+        x, y, z = points[row].tolist()
+        status = "unanchored" if segment else "located"
+        trees.append(Tree(tree_id, x, y, z, None, None, views, status, reason, float(sd[row]), confidence, segment))
+    return trees

@@ -1,0 +1,86 @@
+"""Single shots: the depth of one pair, the stems in some photos."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from stemline.core.boxes import Detections
+from stemline.core.errors import InputError
+from stemline.core.frame import as_grey, check_pair, size_of
+from stemline.core.rig import Rig
+from stemline.io.calibrations import load_rig
+from stemline.io.files import require, results_folder
+from stemline.io.images import list_images, read_image, write_image
+from stemline.motion.settings import KeyframeSettings
+from stemline.stereo.matching import disparity, disparity_range
+from stemline.stereo.rectify import Rectifier
+from stemline.views.overlays import draw_disparity
+
+DEPTH_RESULTS = ("disparity.png", "depth.tif", "picture.png")
+UNCALIBRATED_BASELINE_M = 0.15  # only sets the default range, to 15% of the width
+
+
+def write_depth(
+    paths: tuple[Path, Path],
+    rig_files: Sequence[Path],
+    rig_unit: str | None,
+    max_disparity: int | None,
+    out: Path,
+    overwrite: bool,
+) -> tuple[float, list[str]]:
+    """Without a calibration the pair must be rectified, and there is no depth. Returns the share known, and warnings."""
+    left, right = map(read_image, paths)
+    check_pair(left, right)
+    width, height = size = size_of(left)
+    if rig_files:
+        rig = load_rig(*rig_files, unit=rig_unit, size=size)
+    else:
+        rig = Rig.from_pinhole(width, width / 2, height / 2, UNCALIBRATED_BASELINE_M)
+    rectifier = Rectifier.for_pair(rig, left, right) or Rectifier(rig, size)
+    if max_disparity is None:
+        max_disparity = disparity_range(rectifier.pinhole, KeyframeSettings().nearest_m)
+    with results_folder(out, DEPTH_RESULTS, overwrite) as folder:
+        found = disparity(rectifier.left(as_grey(left)), rectifier.right(as_grey(right)), max_disparity)
+        found, depth_m = rectifier.depth_as_shot(found)
+        write_image(folder / "disparity.png", np.nan_to_num(np.maximum(256 * found + 0.5, 1)).astype(np.uint16))
+        if rig_files:
+            write_image(folder / "depth.tif", depth_m)
+        write_image(folder / "picture.png", draw_disparity(left, found))
+    return float(np.isfinite(found).mean()), rectifier.warnings
+
+
+def find_photos(paths: Sequence[Path]) -> list[Path]:
+    photos = []
+    for path in paths:
+        found = list_images(path) if require(path).is_dir() else [path]
+        if not found:
+            raise InputError(f"{path} holds no images. Check the path.")
+        photos += found
+    return photos
+
+
+def picture_names(photos: Sequence[Path]) -> list[str]:
+    """One each, and never a photo's own, so that pictures can go into the photos' folder."""
+    names: dict[str, str] = {}
+    for number, photo in enumerate(photos, 1):
+        name = f"{photo.stem}-stems.jpg"
+        while name.lower() in names:
+            name = f"{number}-{name}"
+        names[name.lower()] = name
+    return list(names.values())
+
+
+def describe(photo: Path, detections: Detections) -> dict[str, Any]:
+    stems = [
+        {
+            "xyxy": detections.xyxy[row].round(1).tolist(),
+            "confidence": round(float(detections.confidence[row]), 3),
+            "base_px": detections.axis_px[row, 0].round(1).tolist(),
+            "top_px": detections.axis_px[row, 1].round(1).tolist(),
+            "width_px": round(float(detections.width_px[row]), 1),
+        }
+        for row in range(len(detections))
+    ]
+    return {"image": str(photo), "stems": stems}

@@ -1,0 +1,116 @@
+"""Tracks in the image, for one camera with no depth."""
+
+import numpy as np
+
+from stemline.core.boxes import Detections, clip_boxes
+from stemline.motion.image_motion import ImageStep
+from stemline.tracking.model import Prediction, TrackModel, visible_share
+
+TRACK = np.dtype(
+    [
+        ("centre", "f8", 2),
+        ("velocity", "f8", 2),  # px/s on top of the picture's own motion: what is near moves faster
+        ("variance", "f8", (3, 2)),  # of centre, centre with velocity, and velocity; for x and for y
+        ("size", "f8", 2),
+        ("width", "f8"),
+        ("slope", "f8"),
+        ("seen_s", "f8"),
+        ("class_id", "i8"),
+    ]
+)
+UNTIMED_STEP_S = 0.1
+MEMORY_S = 4.0
+SIZE_GAIN = 0.5
+WIDTH_SD = 0.17  # of its logarithm
+
+
+class ImageTracks(TrackModel):
+    """A constant-velocity Kalman filter for each track, in a picture that moves as an `ImageStep` says."""
+
+    gate = 14.0
+    patience = 8
+
+    def __init__(self) -> None:
+        self.table = np.zeros(0, TRACK)
+        self._step = ImageStep(0.0)
+
+    def move(self, motion: ImageStep | None) -> None:
+        """With no `motion`, the camera stands still and calls come at an even pace."""
+        motion = motion or ImageStep(self._step.time_s + UNTIMED_STEP_S)
+        elapsed, self._step = motion.time_s - self._step.time_s, motion
+        table, linear = self.table, motion.now_from_before[:, :2]
+        table["centre"] = table["centre"] @ linear.T + motion.now_from_before[:, 2] + table["velocity"] * elapsed
+        table["slope"] -= linear[1, 0]
+        position, both, velocity = table["variance"].transpose(1, 0, 2)
+        jolts = (1.2 * table["width"][:, None] + 3) ** 2 * elapsed
+        position += elapsed * (2 * both + elapsed * (velocity + jolts / 3))
+        both += elapsed * (velocity + jolts / 2)
+        velocity += jolts
+
+    def predict(self) -> Prediction:
+        table, size = self.table, self._step.size
+        xyxy, bodies = (
+            np.hstack([table["centre"] - sides / 2, table["centre"] + sides / 2])
+            for sides in (table["size"], np.column_stack([table["width"], table["size"][:, 1]]))
+        )
+        shown = clip_boxes(bodies, size) if size else bodies
+        nearness = xyxy[:, 3] + 3 * table["width"]  # lower on the ground, and thicker
+        share = visible_share(bodies, shown, bodies, nearness)
+        return Prediction(np.arange(len(table)), clip_boxes(xyxy, size) if size else xyxy, share)
+
+    def cost(self, prediction: Prediction, detections: Detections) -> np.ndarray:
+        tracks, seen = self.table[prediction.rows, None], _measure(detections)[None]
+        spread = tracks["variance"][..., 0, :] + seen["variance"][..., 0, :]
+        distance = (_innovation(tracks, seen) ** 2 / spread).sum(axis=-1)
+        unseen_s = self._step.time_s - tracks["seen_s"]
+        unlike = np.log((seen["width"] + 2) / (tracks["width"] + 2)) ** 2 / (WIDTH_SD**2 + 0.02 * unseen_s)
+        vagueness = np.log(
+            spread[..., 0] / seen["variance"][..., 0, 0]
+        )  # a sure track outbids one that could be anywhere
+        return np.where(tracks["class_id"] == seen["class_id"], distance + unlike + vagueness, np.inf)
+
+    def correct(self, rows: np.ndarray, detections: Detections, found: np.ndarray) -> None:
+        tracks, seen = self.table[rows], _measure(detections)[found]
+        position, both, velocity = tracks["variance"].transpose(1, 0, 2)
+        spread, surprise = position + seen["variance"][:, 0], _innovation(tracks, seen)
+        moved = position / spread * surprise
+        moved[:, 1] = np.where(position[:, 1] > spread[:, 1] * SIZE_GAIN, moved[:, 1], SIZE_GAIN * surprise[:, 1])
+        moved[:, 0] += tracks["slope"] * moved[:, 1]
+        tracks["centre"] += moved
+        tracks["velocity"] += both / spread * surprise
+        velocity -= both * both / spread
+        both *= 1 - position / spread
+        position *= 1 - position / spread
+        for name in ("size", "width", "slope"):
+            tracks[name] += SIZE_GAIN * (seen[name] - tracks[name])
+        tracks["seen_s"] = self._step.time_s
+        self.table[rows] = tracks
+
+    def start(self, detections: Detections, unmatched: np.ndarray) -> np.ndarray:
+        tracks = _measure(detections)[unmatched]
+        tracks["variance"][:, 2] = (5 * tracks["width"][:, None] + 10) ** 2
+        tracks["seen_s"] = self._step.time_s
+        self.table = np.concatenate([self.table, tracks])
+        return unmatched
+
+    def out_of_reach(self) -> np.ndarray:
+        return self._step.time_s - self.table["seen_s"] > MEMORY_S
+
+
+def _measure(detections: Detections) -> np.ndarray:
+    """Detections as rows of TRACK, with the variance of a measurement."""
+    seen = np.zeros(len(detections), TRACK)
+    base, top = detections.axis_px[:, 0], detections.axis_px[:, 1]
+    seen["centre"], seen["size"] = (base + top) / 2, detections.xyxy[:, 2:] - detections.xyxy[:, :2]
+    seen["size"][:, 0] = np.abs(base[:, 0] - top[:, 0]) + 2 * detections.width_px
+    seen["width"], seen["class_id"] = detections.width_px, detections.class_id
+    seen["slope"] = (base[:, 0] - top[:, 0]) / np.maximum(base[:, 1] - top[:, 1], 1)
+    seen["variance"][:, 0] = (np.column_stack([0.15 * seen["width"], 0.15 * seen["size"][:, 1]]) + 1) ** 2
+    return seen
+
+
+def _innovation(tracks: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """x is measured from the track's leaning axis, since which part of a stem shows changes from frame to frame."""
+    offset = seen["centre"] - tracks["centre"]
+    offset[..., 0] -= tracks["slope"] * offset[..., 1]
+    return offset

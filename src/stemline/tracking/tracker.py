@@ -1,0 +1,155 @@
+"""The one loop that keeps identities: predict, match, correct."""
+
+from collections.abc import Callable, Sized
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from stemline.core.boxes import Box
+from stemline.core.state import State
+from stemline.tracking.image import ImageTracks
+from stemline.tracking.model import Prediction, TrackModel
+
+LEDGER = np.dtype(
+    [
+        ("track_id", "i8"),
+        ("sightings", "i8"),
+        ("misses", "i8"),  # keyframes on which it was in plain view but not found
+        ("misses_in_a_row", "i8"),
+        ("last_keyframe", "i8"),
+        ("confidence", "f8"),
+        ("class_id", "i8"),
+    ]
+)
+SHOWN_SHARE = 0.25
+PLAIN_VIEW_SHARE = 0.6
+MISSES_UNTIL_LOST = 3
+UNCONFIRMED_MISSES = 2
+UNCONFIRMED_KEYFRAMES = 12
+
+
+class Track(NamedTuple):
+    """A thing in view. Until it is `confirmed` by several sightings it may still turn out to be nothing."""
+
+    track_id: int
+    box: Box
+    state: State
+    confidence: float
+    confirmed: bool
+    class_id: int
+
+
+class Tracker:
+    """Keeps the identity of whatever a detector finds.
+
+    The `model` holds the geometry; by default things are followed in the image. `on_end` gets the rows of the
+    tracks that are about to be dropped.
+    """
+
+    def __init__(
+        self,
+        model: TrackModel | None = None,
+        min_sightings: int = 3,
+        on_end: Callable[[np.ndarray], None] | None = None,
+    ) -> None:
+        self.model: TrackModel = model or ImageTracks()
+        self.min_sightings = min_sightings
+        self.ledger = np.zeros(0, LEDGER)  # row for row beside the model's tracks
+        self._on_end = on_end
+        self._merged: dict[int, int] = {}
+        self._next_id, self._keyframes = 1, 0
+
+    def update(self, detections: Sized | None, motion: Any = None) -> list[Track]:
+        """The tracks in view. Give None for `detections` on frames that the detector did not see."""
+        self.model.move(motion)
+        if detections is not None:
+            self._keyframes += 1
+            prediction = self.model.predict()
+            matched, found = match(self.model.cost(prediction, detections), self.model.gate)
+            self._correct(prediction, matched, detections, found)
+            self._start(detections, found)
+            self._end(self._merge_doubles() | self._given_up())
+        return self._tracks(self.model.predict())
+
+    def end_all(self) -> None:
+        """For when the motion since the last frame is unknown, so that no track can be predicted."""
+        self._end(np.ones(len(self.ledger), bool))
+
+    def final_id(self, track_id: int) -> int:
+        """The id that a track has now. Of two tracks that turn out to be one thing, the older id stays."""
+        while track_id in self._merged:
+            track_id = self._merged[track_id]
+        return track_id
+
+    def _correct(self, prediction: Prediction, matched: np.ndarray, detections: Any, found: np.ndarray) -> None:
+        missed = prediction.visible_share >= PLAIN_VIEW_SHARE
+        missed[matched] = False
+        self.ledger["misses"][prediction.rows[missed]] += 1
+        self.ledger["misses_in_a_row"][prediction.rows[missed]] += 1
+        self.model.correct(prediction.rows[matched], detections, found)
+        self._note(prediction.rows[matched], detections, found)
+
+    def _start(self, detections: Any, found: np.ndarray) -> None:
+        unmatched = np.ones(len(detections), bool)
+        unmatched[found] = False
+        started = self.model.start(detections, np.flatnonzero(unmatched))
+        if len(started):
+            entries = np.zeros(len(started), LEDGER)
+            entries["track_id"] = self._next_id + np.arange(len(started))
+            self._next_id += len(started)
+            self.ledger = np.concatenate([self.ledger, entries])
+            self._note(np.arange(-len(started), 0), detections, started)
+
+    def _note(self, rows: np.ndarray, detections: Any, found: np.ndarray) -> None:
+        entries = self.ledger[rows]
+        entries["sightings"] += 1
+        entries["misses_in_a_row"], entries["last_keyframe"] = 0, self._keyframes
+        entries["confidence"] += (detections.confidence[found] - entries["confidence"]) / entries["sightings"]
+        entries["class_id"] = detections.class_id[found]
+        self.ledger[rows] = entries
+
+    def _merge_doubles(self) -> np.ndarray:
+        absorbed = np.zeros(len(self.ledger), bool)
+        for older, newer in self.model.merge_doubles():
+            kept, gone = self.ledger[older], self.ledger[newer]
+            self._merged[int(gone["track_id"])] = int(kept["track_id"])
+            kept["sightings"] += gone["sightings"]
+            kept["misses_in_a_row"] = min(kept["misses_in_a_row"], gone["misses_in_a_row"])
+            kept["last_keyframe"] = max(kept["last_keyframe"], gone["last_keyframe"])
+            gone["sightings"], absorbed[newer] = 0, True
+        return absorbed
+
+    def _given_up(self) -> np.ndarray:
+        ledger = self.ledger
+        doubtful = (ledger["misses_in_a_row"] >= UNCONFIRMED_MISSES) | (
+            ledger["last_keyframe"] < self._keyframes - UNCONFIRMED_KEYFRAMES
+        )
+        unconfirmed = ledger["sightings"] < self.min_sightings
+        return (unconfirmed & doubtful) | (ledger["misses_in_a_row"] > self.model.patience) | self.model.out_of_reach()
+
+    def _end(self, ending: np.ndarray) -> None:
+        if ending.any():
+            if self._on_end:
+                self._on_end(np.flatnonzero(ending))
+            self.ledger = self.ledger[~ending]
+            self.model.keep(~ending)
+
+    def _tracks(self, prediction: Prediction) -> list[Track]:
+        tracks = []
+        columns = (self.ledger[prediction.rows], prediction.xyxy, prediction.visible_share)
+        for entry, (left, top, right, bottom), share in zip(*(column.tolist() for column in columns), strict=True):
+            track_id, sightings, _, misses_in_a_row, _, confidence, class_id = entry
+            if right > left and bottom > top:
+                state = State.LOST if misses_in_a_row >= MISSES_UNTIL_LOST else State.TRACKED
+                state = State.OCCLUDED if share < SHOWN_SHARE else state
+                box = Box(left, top, right - left, bottom - top)
+                tracks.append(Track(track_id, box, state, confidence, sightings >= self.min_sightings, class_id))
+        return tracks
+
+
+def match(cost: np.ndarray, gate: float) -> tuple[np.ndarray, np.ndarray]:
+    """Rows and columns of the cheapest assignment, without the pairs that cost `gate` or more (Eq. 11-13)."""
+    rows, columns = linear_sum_assignment(np.fmin(cost, gate))
+    close = cost[rows, columns] < gate
+    return rows[close], columns[close]

@@ -1,0 +1,25 @@
+"""Colours and lettering that all pictures share."""
+
+import colorsys
+
+import cv2
+import numpy as np
+
+Colour = tuple[int, ...]
+BLACK, WHITE = (20, 20, 20), (255, 255, 255)
+FONT = cv2.FONT_HERSHEY_SIMPLEX
+
+
+def id_colour(track_id: int) -> Colour:
+    """BGR. Hues step by the golden ratio, so that ids that are close look far apart."""
+    channels = colorsys.hsv_to_rgb(track_id * 0.618034 % 1, (0.9, 0.6, 0.75)[track_id % 3], 1.0)
+    return tuple(round(255 * channel) for channel in reversed(channels))
+
+
+def label(image: np.ndarray, text: str, x: float, y: float, fill: Colour, scale: float = 0.45) -> None:
+    """Dark text on a patch of `fill` whose bottom-left corner is at (x, y), moved to lie inside the image."""
+    (width, height), _ = cv2.getTextSize(text, FONT, scale, 1)
+    left = int(np.clip(x, 0, max(image.shape[1] - width - 5, 0)))
+    bottom = int(np.clip(y, height + 5, image.shape[0] - 1))
+    cv2.rectangle(image, (left, bottom - height - 5), (left + width + 4, bottom), fill, -1)
+    cv2.putText(image, text, (left + 2, bottom - 3), FONT, scale, BLACK, 1, cv2.LINE_AA)

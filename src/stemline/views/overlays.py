@@ -1,0 +1,79 @@
+"""Results drawn over the user's images."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from stemline.core.boxes import Detections
+from stemline.core.frame import as_bgr
+from stemline.core.state import State
+from stemline.forest.survey import View
+from stemline.views.drawing import Colour, id_colour, label
+
+ALARM = (80, 80, 255)
+
+
+def draw_view(image: np.ndarray, view: View) -> np.ndarray:
+    """One colour an id. A stem that is hidden keeps only its corners."""
+    canvas = as_bgr(image).copy()
+    for track in sorted(view.tracks, key=lambda track: track.box.width):
+        if track.confirmed and track.state is not State.LOST:
+            _box(
+                canvas,
+                track.box.as_xyxy(),
+                id_colour(track.track_id),
+                str(track.track_id),
+                track.state is State.TRACKED,
+            )
+    if view.state is State.LOST:
+        label(canvas, "camera motion lost", 8, 32 * _zoom(canvas), ALARM, 0.8 * _zoom(canvas))
+    return canvas
+
+
+def draw_detections(image: np.ndarray, detections: Detections) -> np.ndarray:
+    """Each stem's box and confidence, its axis, and its width across the axis's middle."""
+    canvas = as_bgr(image).copy()
+    for index in reversed(range(len(detections))):
+        colour, axis, half = id_colour(index), detections.axis_px[index], detections.width_px[index] / 2
+        lines = np.rint([axis, axis.mean(axis=0) + np.array([[-half, 0], [half, 0]])]).astype(np.int32)
+        cv2.polylines(canvas, list(lines), False, colour, round(_zoom(canvas)), cv2.LINE_AA)
+        _box(canvas, detections.xyxy[index], colour, f"{detections.confidence[index]:.2f}", True)
+    return canvas
+
+
+def draw_disparity(image: np.ndarray, disparity: np.ndarray) -> np.ndarray:
+    """The image above its disparities: near is red, far is blue, unknown is black."""
+    known = np.isfinite(disparity)
+    nearest = max(float(np.percentile(disparity[known], 99.5)), 1) if known.any() else 1
+    colours = cv2.applyColorMap(
+        cv2.convertScaleAbs(np.nan_to_num(disparity), alpha=235 / nearest, beta=20), cv2.COLORMAP_TURBO
+    )
+    colours[~known] = 0
+    label(
+        colours,
+        f"blue 0 px, red {nearest:.0f} px, black unknown",
+        4,
+        len(colours),
+        (255, 255, 255),
+        0.45 * _zoom(colours),
+    )
+    return np.vstack([as_bgr(image), colours])
+
+
+def _zoom(image: np.ndarray) -> float:
+    return max(min(image.shape[:2]) / 600, 1)
+
+
+def _box(canvas: np.ndarray, xyxy: Sequence[float], colour: Colour, text: str, whole: bool) -> None:
+    left, top, right, bottom = (round(side) for side in xyxy)
+    zoom = _zoom(canvas)
+    if whole:
+        cv2.rectangle(
+            canvas, (left, top), (right, bottom), colour, round(zoom * (2 if right - left > 24 * zoom else 1))
+        )
+    else:
+        for y, arm in ((top, 10), (bottom, -10)):
+            corners = np.array([(left, y + arm), (left, y), (right, y), (right, y + arm)], np.int32)
+            cv2.polylines(canvas, [corners], False, colour, round(zoom))
+    label(canvas, text, left, bottom + 15 * zoom, colour, 0.42 * zoom)
