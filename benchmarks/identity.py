@@ -30,7 +30,9 @@ def survey(folder, method):
 def peers(folder):
     """ByteTrack gets the weak detections too, which its second stage is for."""
     detector, motion = sl.StemDetector(min_confidence=0.1), MotionEstimator()
-    byte = ByteTrackTracker(frame_rate=RATE_HZ, lost_track_buffer=90, track_activation_threshold=0.6, high_conf_det_threshold=0.5)
+    byte = ByteTrackTracker(
+        frame_rate=RATE_HZ, lost_track_buffer=90, track_activation_threshold=0.6, high_conf_det_threshold=0.5
+    )
     nor = norfair.Tracker("iou", 0.8, hit_counter_max=30, initialization_delay=2)
     byte_rows, nor_rows = [], []
     for index, frame in enumerate(sl.open_recording(folder)):
@@ -57,7 +59,10 @@ def main(folders=()):
     table(
         "Identity (simulated): IDF1 / HOTA / id switches",
         ["walk", "default", "--method paper", "ByteTrack", "Norfair"],
-        ([name, *(f"{s['idf1']:.3f} / {s['hota']:.3f} / {s['id_switches']}" for s in row)] for name, row in results.items()),
+        (
+            [name, *(f"{s['idf1']:.3f} / {s['hota']:.3f} / {s['id_switches']}" for s in row)]
+            for name, row in results.items()
+        ),
     )
     table(
         "Tree list (simulated)",

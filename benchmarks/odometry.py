@@ -35,7 +35,11 @@ def compare(folder):
 def main(folders=()):
     real = [folder for name in ("kitti_06", "kitti_raw_0005") if (folder := DATA / "stereo/sequences" / name).exists()]
     header = ["recording", "drift %", "stock drift %", "frames/s", "stock frames/s", "speed-up"]
-    table("Drift and speed (KITTI is real, the rest simulated)", header, map(compare, folders or [*map(walk, WALKS), *real]))
+    table(
+        "Drift and speed (KITTI is real, the rest simulated)",
+        header,
+        map(compare, folders or [*map(walk, WALKS), *real]),
+    )
 
 
 if __name__ == "__main__":

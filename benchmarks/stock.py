@@ -33,5 +33,7 @@ def _step(before, disparity, now, pinhole):
     if good.sum() < 6:
         return None
     points = pinhole.lift(corners[good, 0], corners[good, 1], disparities[good])
-    solved, rotvec, translation, _ = cv2.solvePnPRansac(points, moved[good], pinhole.as_matrix(), None, reprojectionError=1.5)
+    solved, rotvec, translation, _ = cv2.solvePnPRansac(
+        points, moved[good], pinhole.as_matrix(), None, reprojectionError=1.5
+    )
     return Pose.from_rotvec(rotvec, translation) if solved and np.isfinite(translation).all() else None

@@ -14,7 +14,10 @@ from stemline.motion.odometry import Step
 from stemline.tracking.model import Prediction, TrackModel
 from stemline.tracking.paper import PaperTracks
 
-FAINTEST_DISPARITY_PX = 3.0
+SURE_REACH_M = 12.0  # nearer stems are always taken up, unless their disparity is under FAINTEST_DISPARITY_PX
+FAINTEST_DISPARITY_PX = 2.5
+CLEAR_DISPARITY_PX = 4.5  # further ones need this much, and this width
+CLEAR_WIDTH_PX = 8.0
 NO_DISPARITY = np.zeros((0, 0), np.float32)
 
 
@@ -78,8 +81,9 @@ class Landmarks(TrackModel):
 
     def _worth_starting(self, detections: Sightings, unmatched: np.ndarray) -> np.ndarray:
         sightings = detections.table[unmatched]
-        near = self._pinhole.depth_m(sightings["disparity"].mean(axis=1)) < _reach_m(self._pinhole, self._range_m)
-        return unmatched[near & sightings["whole"]]
+        depth_m = self._pinhole.depth_m(sightings["disparity"].mean(axis=1))
+        clear = (depth_m < SURE_REACH_M) | (sightings["width"] >= CLEAR_WIDTH_PX)
+        return unmatched[clear & sightings["whole"] & (depth_m < _reach_m(self._pinhole, self._range_m))]
 
     def _append(self, detections: Sightings, started: np.ndarray) -> None:
         if len(started):
@@ -128,4 +132,5 @@ class PaperLandmarks(Landmarks):
 
 
 def _reach_m(pinhole: Pinhole, range_m: float) -> float:
-    return min(range_m, pinhole.focal_px * pinhole.baseline_m / FAINTEST_DISPARITY_PX)
+    at_one_px = pinhole.focal_px * pinhole.baseline_m
+    return min(range_m, max(at_one_px / CLEAR_DISPARITY_PX, SURE_REACH_M), at_one_px / FAINTEST_DISPARITY_PX)

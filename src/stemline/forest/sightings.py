@@ -34,7 +34,8 @@ FEWEST_ROWS = 6
 DIAMETER_RANGE_M = (0.035, 2.5)
 SHORTEST_M = 0.7
 MOST_LEAN_RAD = 0.6
-DISPARITY_FLOOR_PX = 0.07
+DISPARITY_FLOOR_PX = 0.05
+BACKGROUND_LEAK = 0.7  # px of disparity, times the width in px
 
 
 @dataclass(frozen=True)
@@ -175,14 +176,16 @@ def _sight(
                     values[row] = coarse[row] = np.nan
             fine = line.copy()
             fine_count, fine_spread, fine_scatter, _ = _fit_rows(ys, values, 0.9 * tolerance, fine)
-            floor = 4 * DISPARITY_FLOOR_PX
+            floor = 6 * DISPARITY_FLOOR_PX
             if fine_count >= FEWEST_ROWS:
                 line[:], count, spread, scatter, floor = fine, fine_count, fine_spread, fine_scatter, DISPARITY_FLOOR_PX
             squared_secant = 1 + ((top_x + lean * (line[0] - top_y) - pinhole.centre_x_px) / pinhole.focal_px) ** 2
             behind = (0.5 + 0.4 * min(width / 16, 1.0)) * width / (2 * pinhole.focal_px * squared_secant)
             sighting.disparity[0] = (line[1] + line[2] * spread) / (1 + behind)
             sighting.disparity[1] = (line[1] - line[2] * spread) / (1 + behind)
-            sighting.disparity_sd = np.sqrt(floor * floor + 2 * scatter * scatter / count)
+            # What lies behind a thin stem leaks into its window, alike on every row, so rows do not average it out.
+            floor += BACKGROUND_LEAK / width
+            sighting.disparity_sd = np.sqrt(floor * floor + 0.5 * scatter * scatter)
             sighting.tilt_sd = np.sqrt(floor * floor + 8 * scatter * scatter / count)
             has_depth = min(sighting.disparity[0], sighting.disparity[1]) > 0.5
             # Only near the camera does the metre behind a stem show as a step in disparity.

@@ -42,6 +42,7 @@ DRIFT_PER_M = 0.008
 MOST_DRIFT_M = 0.3
 WIDTH_SD = 0.18  # of its logarithm
 NO_DEPTH_COST = 5.0
+REPEATED_ERROR = 3  # a disparity's error lasts for about this many keyframes
 
 
 @inlined
@@ -194,7 +195,7 @@ def _correct_line(landmark: Row, sighting: Row, world_from_camera: np.ndarray, p
         noise = _disparity_noise(sighting, pinhole, low)
         slopes = (a[0] + sign * b[0], a[1] + sign * b[1], a[2] + sign * b[2], a[3] + sign * b[3])
         error = sighting.disparity[0] + sign * sighting.disparity[1] - expected
-        _update(landmark, slopes, error, 4 * noise if sign > 0 else noise + 2 * sighting.tilt_sd**2)
+        _update(landmark, slopes, error, 4 * REPEATED_ERROR * noise if sign > 0 else noise + 2 * sighting.tilt_sd**2)
 
 
 @kernel

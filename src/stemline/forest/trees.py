@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-VAGUEST_M = 0.15
+VAGUEST_M = 0.28
 LEAST_FOUND_SHARE = 0.4
 PROPOSED_SIGHTINGS_FACTOR = 2
 

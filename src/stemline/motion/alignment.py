@@ -15,8 +15,9 @@ RAY_X, RAY_Y, INVERSE_DEPTH, BRIGHTNESS, GRADIENT, JACOBIAN = range(6)
 FIELDS = JACOBIAN + 6
 
 FAINTEST_GRADIENT = 1.5  # grey levels per pixel
-GRADIENT_KNEE = 6.0  # above this, a residual comes from position more than from noise
+GRADIENT_KNEE = 6.0  # above this, a full-size residual comes from position more than from noise
 AGREEMENT_PX = 0.6
+BURNT_OUT = 250
 FEWEST_POINTS = 30
 SCALE_SAMPLES = 160
 
@@ -47,7 +48,7 @@ def select_points(
                     usable = disparity[known, np.uint64(x * shrink)] >= 0
                     best = max(best, ((dx * dx + dy * dy) * usable << 32) + (y << 16) + x)
             steepness, y, x = np.sqrt(best >> 32) / 2, (best >> 16) & 0xFFFF, best & 0xFFFF
-            if steepness < FAINTEST_GRADIENT:
+            if steepness < FAINTEST_GRADIENT or image[y, x] >= BURNT_OUT:
                 continue
             full_x, full_y = x * shrink, y * shrink
             d = float(disparity[full_y, full_x])
@@ -74,7 +75,7 @@ def select_points(
 def _sample(
     points: np.ndarray, image: np.ndarray, level: int, pinhole: Pinhole, pose: np.ndarray, seen: np.ndarray
 ) -> None:
-    """The image's brightness where each point lands, or -1 outside it."""
+    """The image's brightness where each point lands, or -1 outside it and where it is burnt out."""
     height, width = image.shape
     shrink = 1 << level
     focal, centre_x, centre_y = pinhole.focal_px / shrink, pinhole.centre_x_px / shrink, pinhole.centre_y_px / shrink
@@ -91,7 +92,8 @@ def _sample(
             right, down = x - np.int64(x), y - np.int64(y)
             upper = image[row, column] * (1 - right) + image[row, column + one] * right
             lower = image[row + one, column] * (1 - right) + image[row + one, column + one] * right
-            seen[point] = upper + down * (lower - upper)
+            value = upper + down * (lower - upper)
+            seen[point] = value if value < BURNT_OUT else -1
         else:
             seen[point] = -1
 
@@ -141,60 +143,110 @@ def _undo(pose: np.ndarray, step: np.ndarray) -> None:
 
 
 @kernel
+def _compare(
+    points: np.ndarray, level: int, seen: np.ndarray, trust: np.ndarray, residuals: np.ndarray, weights: np.ndarray
+) -> int:
+    """Fill in each point's residual and weight, and renew its `trust`. Returns how many are in view.
+
+    The weight is Geman and McClure's, at the residuals' own scale, so that what moves is outvoted.
+    """
+    count, brightness, gradient = len(seen), points[BRIGHTNESS], points[GRADIENT]
+    knee, one = np.float32(max(GRADIENT_KNEE / (1 << level), 1.5) ** 2), np.float32(1)
+    gain, offset = _exposure(brightness, seen, trust)
+    in_view = taken = 0
+    for i in range(count):
+        residuals[i] = np.float32(gain) * seen[i] + np.float32(offset) - brightness[i]
+        in_view += seen[i] >= 0
+    for i in range(0, count, max(count // SCALE_SAMPLES, 1)):
+        weights[taken] = residuals[i] ** 2 / (gradient[i] ** 2 + knee)
+        taken += seen[i] >= 0
+    if taken == 0:
+        return 0
+    scale = np.float32(1 / (16 * quantile(weights[:taken], 0.4) + 1e-3))
+    for i in range(count):
+        precision = one / (gradient[i] * gradient[i] + knee)
+        doubt = one + scale * precision * residuals[i] * residuals[i]
+        trust[i] = one / (doubt * doubt)
+        weights[i] = precision * trust[i] * np.float32(seen[i] >= 0)
+    return in_view
+
+
+@kernel
 def align_level(
-    points: np.ndarray, image: np.ndarray, level: int, pinhole: Pinhole, pose: np.ndarray, iterations: int
-) -> tuple[float, float]:
+    points: np.ndarray, image: np.ndarray, level: int, pinhole: Pinhole, pose: np.ndarray, stiffness: float
+) -> None:
     """Improve the 3x4 `pose` (current from keyframe) by inverse compositional Gauss-Newton on
 
-        sum rho((gain image(project(pose p)) + offset - brightness(p)) / hypot(gradient(p), GRADIENT_KNEE)),
+        sum rho((gain image(project(pose p)) + offset - brightness(p)) / hypot(gradient(p), knee))
 
-    where rho is Geman and McClure's loss at the residuals' own scale, so that what moves is outvoted.
-    Returns the share of points in view, and the share of those that agree to within AGREEMENT_PX.
+    plus `stiffness` times the square of how far the camera is moved.
     """
     count = points.shape[1]
-    if count < FEWEST_POINTS:
-        return 0.0, 0.0
-    brightness, gradient = points[BRIGHTNESS], points[GRADIENT]
     seen, residuals = np.empty(count, np.float32), np.empty(count, np.float32)
     trust, weights = np.ones(count, np.float32), np.empty(count, np.float32)
-    sizes, hessian, step = np.empty(2 * SCALE_SAMPLES, np.float32), np.empty((6, 6)), np.empty(6)
-    knee, one = np.float32(GRADIENT_KNEE**2), np.float32(1)
-    in_view = agreeing = 0
-    for _ in range(iterations):
+    hessian, step, pull = np.empty((6, 6)), np.empty(6), np.empty(6)
+    shifted = np.zeros(3)
+    for _ in range(6 + 3 * level):
         _sample(points, image, level, pinhole, pose, seen)
-        gain, offset = _exposure(brightness, seen, trust)
-        in_view = agreeing = 0
-        for i in range(count):
-            residuals[i] = np.float32(gain) * seen[i] + np.float32(offset) - brightness[i]
-            in_view += seen[i] >= 0
-            agreeing += (seen[i] >= 0) & (abs(residuals[i]) < np.float32(AGREEMENT_PX) * gradient[i])
+        in_view = _compare(points, level, seen, trust, residuals, weights)
         if in_view < FEWEST_POINTS:
-            return 0.0, 0.0
-        taken = 0
-        for i in range(0, count, max(count // SCALE_SAMPLES, 1)):
-            sizes[taken] = residuals[i] ** 2 / (gradient[i] ** 2 + knee)
-            taken += seen[i] >= 0
-        if taken == 0:
-            return 0.0, 0.0
-        scale = np.float32(1 / (16 * quantile(sizes[:taken], 0.4) + 1e-3))
-        for i in range(count):
-            precision = one / (gradient[i] * gradient[i] + knee)
-            doubt = one + scale * precision * residuals[i] * residuals[i]
-            trust[i] = one / (doubt * doubt)
-            weights[i] = precision * trust[i] * np.float32(seen[i] >= 0)
+            return
         for row in range(6):
-            step[row] = _inner(points[JACOBIAN + row], residuals, weights)
+            step[row] = pull[row] = _inner(points[JACOBIAN + row], residuals, weights)
             for column in range(row + 1):
                 hessian[row, column] = _inner(points[JACOBIAN + row], points[JACOBIAN + column], weights)
                 hessian[column, row] = hessian[row, column]
             hessian[row, row] += 1.0  # holds a direction that nothing in view constrains, as with only far things
-        pull = step.copy()
+        for row in range(3):
+            hessian[row, row] += stiffness
+            step[row] -= stiffness * shifted[row]
+            pull[row] = step[row]
         if not solve_symmetric(hessian, step):
-            return 0.0, 0.0
+            return
         _undo(pose, step)
+        for row in range(3):
+            shifted[row] += step[row]
         moved_px_squared = 0.0
         for row in range(6):
             moved_px_squared += pull[row] * step[row] / in_view
         if moved_px_squared < (2e-5 if level == 0 else 3e-4):
-            break
-    return in_view / count, agreeing / in_view
+            return
+
+
+@inlined
+def _block(points: np.ndarray, point: int, pinhole: Pinhole, block_px: int) -> tuple[int, int]:
+    x = points[RAY_X, point] * pinhole.focal_px + pinhole.centre_x_px
+    y = points[RAY_Y, point] * pinhole.focal_px + pinhole.centre_y_px
+    return int(y / block_px), int(x / block_px)
+
+
+@kernel
+def block_votes(points: np.ndarray, image: np.ndarray, pinhole: Pinhole, pose: np.ndarray, block_px: int) -> np.ndarray:
+    """For each block of the keyframe: how many of its full-size points are in view under `pose`, and how many agree."""
+    count = points.shape[1]
+    seen, residuals = np.empty(count, np.float32), np.empty(count, np.float32)
+    trust, weights = np.ones(count, np.float32), np.empty(count, np.float32)
+    _sample(points, image, 0, pinhole, pose, seen)
+    for _ in range(4):  # the exposure settles as trust moves off what disagrees
+        _compare(points, 0, seen, trust, residuals, weights)
+    votes = np.zeros((image.shape[0] // block_px + 1, image.shape[1] // block_px + 1, 2), np.float32)
+    for point in range(count):
+        if seen[point] >= 0:
+            row, column = _block(points, point, pinhole, block_px)
+            votes[row, column, 0] += 1
+            votes[row, column, 1] += abs(residuals[point]) < AGREEMENT_PX * points[GRADIENT, point]
+    return votes
+
+
+@kernel
+def points_in(points: np.ndarray, blocks: np.ndarray, pinhole: Pinhole, block_px: int) -> np.ndarray:
+    """The points that lie in the blocks marked True."""
+    chosen, count = np.empty(points.shape[1], np.int64), 0
+    for point in range(points.shape[1]):
+        chosen[count] = point
+        count += blocks[_block(points, point, pinhole, block_px)]
+    kept = np.empty((FIELDS, count), np.float32)
+    for field in range(FIELDS):
+        for point in range(count):
+            kept[field, point] = points[field, chosen[point]]
+    return kept

@@ -7,7 +7,7 @@ import numpy as np
 
 from stemline.core.pose import Pose
 from stemline.core.rig import Pinhole
-from stemline.motion.alignment import align_level, select_points
+from stemline.motion.alignment import align_level, block_votes, points_in, select_points
 from stemline.stereo.features import match_features
 from stemline.stereo.matching import disparity
 
@@ -15,12 +15,18 @@ CELLS_BY_LEVEL = (4000, 1500, 1000, 700, 500, 400, 300)
 COARSEST_PIXELS = 2500
 FEWEST_POINTS = 120
 FEWEST_CORNERS = 8
+BLOCKS = 300
+BLOCK_AGREEMENT = 0.55
+LEAST_STILL_SHARE = 0.35
+LEAST_OVERLAP = 0.15
+STIFFNESS = 1e5
 
 
 class Alignment(NamedTuple):
     current_from_keyframe: Pose
     overlap: float  # share of the keyframe's points that are in view
-    agreement: float  # share of those that look as they did
+    agreement: float  # share of their area that looks as it did
+    disagreeing: np.ndarray  # the other blocks of that area
 
 
 def smoothed(grey: np.ndarray) -> np.ndarray:
@@ -40,7 +46,7 @@ class Keyframe:
     def __init__(
         self, left: np.ndarray, right: np.ndarray, pyramid: list[np.ndarray], pinhole: Pinhole, max_disparity: int
     ) -> None:
-        self.pinhole = pinhole
+        self.pinhole, self._block_px = pinhole, max(round((left.size / BLOCKS) ** 0.5), 4)
         self.left, self.right = pyramid[0], smoothed(right)
         self.disparity = disparity(left, right, max_disparity)
         self._points = [
@@ -52,16 +58,39 @@ class Keyframe:
     def is_usable(self) -> bool:
         return self._points[0].shape[1] >= FEWEST_POINTS
 
-    def align(self, pyramid: list[np.ndarray], guess: Pose, coarsest: int | None = None) -> Alignment:
-        """Coarse to fine from `guess`. A good guess can skip the levels above `coarsest`."""
-        pose = guess.as_matrix()[:3]
-        for level in reversed(range(len(pyramid))[: None if coarsest is None else coarsest + 1]):
-            fit = align_level(self._points[level], pyramid[level], level, self.pinhole, pose, 6 + 3 * level)
-        return Alignment(Pose.from_matrix(pose), *fit)
+    def align(
+        self,
+        pyramid: list[np.ndarray],
+        guess: Pose,
+        coarsest: int | None = None,
+        steady: bool = False,
+        blocks: np.ndarray | None = None,
+    ) -> Alignment:
+        """Coarse to fine from `guess`, on the points in `blocks`. A good guess can skip the levels above `coarsest`.
 
-    def locate(self, pyramid: list[np.ndarray]) -> Pose | None:
+        `steady` holds the coarse levels near the guessed position: they cannot tell a vehicle's motion from our own.
+        """
+        points = self._points if blocks is None else self._points_in(blocks)
+        pose = guess.as_matrix()[:3]
+        for level in reversed(range(len(points) if coarsest is None else min(coarsest + 1, len(points)))):
+            stiffness = STIFFNESS if steady and level >= 2 else 0.0
+            align_level(points[level], pyramid[level], level, self.pinhole, pose, stiffness)
+        return self._judge(pyramid[0], Pose.from_matrix(pose))
+
+    def drop_moving(self, earlier: np.ndarray, earlier_from_keyframe: Pose) -> None:
+        """Forget the regions that were elsewhere in an earlier image, unless they are most of the view."""
+        verdict = self._judge(earlier, earlier_from_keyframe)
+        if LEAST_STILL_SHARE < verdict.agreement < 1:
+            still = self._points_in(~verdict.disagreeing)
+            self._points = still if still[0].shape[1] > 2 * FEWEST_POINTS else self._points
+
+    def locate(self, pyramid: list[np.ndarray], blocks: np.ndarray | None = None) -> Pose | None:
         """current_from_keyframe from matched corners. Rough and slow, but it needs no guess."""
-        here, there = match_features(self.left, pyramid[0], 1200)
+        images = [self.left, pyramid[0]]
+        if blocks is not None:
+            wanted = blocks.repeat(self._block_px, 0).repeat(self._block_px, 1)[: len(self.left), : self.left.shape[1]]
+            images = [np.where(wanted, image, 128).astype(np.uint8) for image in images]
+        here, there = match_features(images[0], images[1], 1200)
         disparities = self.disparity[here[:, 1].astype(int), here[:, 0].astype(int)]
         known = disparities > 0.5
         if known.sum() < FEWEST_CORNERS:
@@ -78,3 +107,18 @@ class Keyframe:
         )
         good = found and len(inliers) >= FEWEST_CORNERS and np.isfinite([rotvec, translation]).all()
         return Pose.from_rotvec(rotvec, translation) if good else None
+
+    def _judge(self, image: np.ndarray, image_from_keyframe: Pose) -> Alignment:
+        """By area, not by points: a richly textured vehicle can hold most of the points, but seldom most of the view."""
+        pose = image_from_keyframe.as_matrix()[:3]
+        votes = block_votes(self._points[0], image, self.pinhole, pose, self._block_px)
+        around = cv2.GaussianBlur(votes, (3, 3), 0)
+        disagreeing, judged = around[..., 1] < BLOCK_AGREEMENT * around[..., 0], votes[..., 0] > 0
+        overlap = float(votes[..., 0].sum()) / self._points[0].shape[1]
+        agreement = (
+            np.count_nonzero(judged & ~disagreeing) / np.count_nonzero(judged) if overlap > LEAST_OVERLAP else 0.0
+        )
+        return Alignment(image_from_keyframe, overlap, agreement, disagreeing)
+
+    def _points_in(self, blocks: np.ndarray) -> list[np.ndarray]:
+        return [points_in(points, blocks, self.pinhole, self._block_px) for points in self._points]

@@ -17,8 +17,9 @@ from stemline.stereo.rectify import Rectifier
 # x right, y ahead and z up, as the first camera sees them.
 WORLD_FROM_FIRST_CAMERA = Pose(np.array([[1.0, 0, 0], [0, 0, 1], [0, -1, 0]]), np.zeros(3))
 
-LEAST_AGREEMENT = 0.4
-LEAST_OVERLAP = 0.15
+LEAST_AGREEMENT = 0.25
+JOLT_PENALTY = 0.35
+USUAL_ACCELERATION_M_S2 = 5.0
 FRESH_OVERLAP = 0.6
 SUSPECT_DROP = 0.8
 TRIES_BEFORE_RESTART = 3
@@ -54,7 +55,7 @@ class Odometry:
         self._world_from_keyframe = self._pose = WORLD_FROM_FIRST_CAMERA
         self._keyframe_time_s = self._pose_time_s = 0.0
         self._velocity: np.ndarray | None = None  # rotation and translation per second, in the camera's frame
-        self._usual_agreement = 0.0
+        self._usual_agreement = 1.0
         self._failures = self._segment = 0
 
     def update(self, frame: Frame) -> Step:
@@ -98,7 +99,9 @@ class Odometry:
             step = replace(step, state=State.TRACKED)  # the origin, by definition
         elif step.state is State.LOST:
             self._segment += 1
-            self._failures, self._velocity, self._usual_agreement = 0, None, 0.0
+            self._failures, self._velocity, self._usual_agreement = 0, None, 1.0
+        else:
+            keyframe.drop_moving(self._keyframe.left, self._world_from_keyframe.inverse() @ step.world_from_rectified)
         # Rounding in the chained rotations would grow with every keyframe.
         self._pose = Pose.from_rotvec(step.world_from_rectified.as_rotvec(), step.world_from_rectified.translation)
         self._keyframe, self._world_from_keyframe = keyframe, self._pose
@@ -115,13 +118,30 @@ class Odometry:
         )
 
     def _align(self, keyframe: Keyframe, guess: Pose) -> Alignment | None:
-        best = keyframe.align(self._pyramid, guess)
-        doubted = max(SUSPECT_DROP * self._usual_agreement, LEAST_AGREEMENT)
-        if _worth(best) < doubted:  # a large moving thing misleads the coarse levels first
-            best = max(best, keyframe.align(self._pyramid, guess, coarsest=2), key=_worth)
-        if (_worth(best) < doubted or self._velocity is None) and (located := keyframe.locate(self._pyramid)):
-            best = max(best, keyframe.align(self._pyramid, located, coarsest=2), key=_worth)
-        if _worth(best) < LEAST_AGREEMENT:
+        """From the camera's momentum if that fits; otherwise from ever wider searches."""
+        pyramid, moving_on = self._pyramid, self._velocity is not None
+
+        def from_corners(blocks: np.ndarray | None) -> Alignment:
+            return keyframe.align(pyramid, keyframe.locate(pyramid, blocks) or guess, coarsest=2, blocks=blocks)
+
+        def worth(alignment: Alignment) -> float:
+            """A jolt that no camera makes is more likely a vehicle's motion, so it needs more of the view behind it."""
+            jolt_m = (alignment.current_from_keyframe @ guess.inverse()).distance_m
+            usual_m = 0.02 + USUAL_ACCELERATION_M_S2 * (self._frame.time_s - self._pose_time_s) ** 2
+            return alignment.agreement - (JOLT_PENALTY if moving_on and jolt_m > usual_m else 0)
+
+        best = keyframe.align(pyramid, guess, steady=moving_on)
+        searches = (
+            lambda: keyframe.align(pyramid, guess),
+            lambda: keyframe.align(pyramid, guess, steady=moving_on, blocks=best.disagreeing),
+            lambda: from_corners(None),
+            lambda: from_corners(best.disagreeing),
+        )
+        for search in searches:
+            if best.agreement >= max(SUSPECT_DROP * self._usual_agreement, LEAST_AGREEMENT + JOLT_PENALTY):
+                break
+            best = max(best, search(), key=worth)
+        if worth(best) < LEAST_AGREEMENT:
             return None
         self._usual_agreement += 0.3 * (best.agreement - self._usual_agreement)
         return best
@@ -144,7 +164,3 @@ class Odometry:
     def _step(self, pose: Pose, state: State, wants_keyframe: bool) -> Step:
         as_shot = pose @ self.rectifier.rectified_from_camera if self.rectifier else pose
         return Step(as_shot, pose, state, self._segment, wants_keyframe)
-
-
-def _worth(alignment: Alignment) -> float:
-    return alignment.agreement if alignment.overlap >= LEAST_OVERLAP else 0.0

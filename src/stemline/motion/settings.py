@@ -11,4 +11,4 @@ class KeyframeSettings(Settings):
     keyframe_m: float = Field(default=0.3, ge=0, le=5)
     keyframe_rad: float = Field(default=0.2, ge=0, le=1)
     keyframe_s: float = Field(default=1.0, ge=0)
-    nearest_m: float = Field(default=1.0, gt=0)  # sets the disparity range
+    nearest_m: float = Field(default=1.25, gt=0)  # sets the disparity range

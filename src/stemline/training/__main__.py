@@ -20,7 +20,7 @@ def train(
     out: Annotated[Path, typer.Option(help="The ONNX file to write.")],
     checkpoint: Annotated[Path, typer.Option(help="Saved as training goes, and resumed from if it exists.")],
     photos: Annotated[Path | None, typer.Option(help="The folder of real photos; see docs/detector.md.")] = None,
-    steps: int = 30_000,
+    steps: int = 21_000,
     stands: int = 1000,
     seed: int = 0,
     threads: int = 1,
