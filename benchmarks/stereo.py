@@ -21,16 +21,25 @@ def bad_share(disparity, truth, max_disparity):
     return 100 * np.mean(~(error[truth[:, max_disparity:] > 0] <= 2))
 
 
-def compare(folder, rounds):
+def load(folder):
     left, right = (cv2.imread(str(folder / f"{side}.png"), cv2.IMREAD_GRAYSCALE) for side in ("left", "right"))
     truth = cv2.imread(str(folder / "disparity.png"), cv2.IMREAD_UNCHANGED) / 256
-    limit = next(n for n in (64, 128, 160) if n > truth.max())
+    return left, right, truth, next(n for n in (64, 128, 160) if n > truth.max())
+
+
+def accuracy(folder):
+    """Our share of bad pixels, and OpenCV's."""
+    left, right, truth, limit = load(folder)
+    theirs = sgbm(limit).compute(left, right) / 16
+    theirs[theirs < 0] = np.nan
+    return [bad_share(found, truth, limit) for found in (sl.disparity(left, right, limit), theirs)]
+
+
+def compare(folder, rounds):
+    left, right, _, limit = load(folder)
     peer = sgbm(limit)
     ours_s, peer_s = race([lambda: sl.disparity(left, right, limit), lambda: peer.compute(left, right)], rounds)
-    theirs = peer.compute(left, right) / 16
-    theirs[theirs < 0] = np.nan
-    bad = [bad_share(found, truth, limit) for found in (sl.disparity(left, right, limit), theirs)]
-    return limit, *bad, 1e3 * ours_s, 1e3 * peer_s, peer_s / ours_s
+    return limit, *accuracy(folder), 1e3 * ours_s, 1e3 * peer_s, peer_s / ours_s
 
 
 def main(rounds=15):

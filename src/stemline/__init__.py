@@ -9,11 +9,13 @@ if TYPE_CHECKING:
     from stemline.core.frame import Frame
     from stemline.core.pose import Pose
     from stemline.core.rig import Rig
+    from stemline.core.state import State
     from stemline.detector.network import StemDetector
     from stemline.forest.settings import SurveySettings
     from stemline.forest.survey import Survey
     from stemline.io.calibrations import load_rig
     from stemline.io.recordings import open_recording
+    from stemline.motion.image_motion import ImageMotion
     from stemline.motion.odometry import Odometry
     from stemline.stereo.matching import disparity
     from stemline.tracking.tracker import Tracker
@@ -22,9 +24,11 @@ __all__ = [
     "Box",
     "Detections",
     "Frame",
+    "ImageMotion",
     "Odometry",
     "Pose",
     "Rig",
+    "State",
     "StemDetector",
     "StemlineError",
     "Survey",
@@ -40,9 +44,11 @@ _HOMES = {
     "Box": "core.boxes",
     "Detections": "core.boxes",
     "Frame": "core.frame",
+    "ImageMotion": "motion.image_motion",
     "Odometry": "motion.odometry",
     "Pose": "core.pose",
     "Rig": "core.rig",
+    "State": "core.state",
     "StemDetector": "detector.network",
     "StemlineError": "core.errors",
     "Survey": "forest.survey",

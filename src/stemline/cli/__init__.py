@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from stemline.cli import demo, depth, detect, score, simulate, survey
-from stemline.cli.terminal import complain
+from stemline.cli.terminal import announce_compiling, complain
 from stemline.core.errors import StemlineError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -28,6 +28,7 @@ def _stemline(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
     """Find, follow and map tree stems with an ordinary camera."""
+    announce_compiling()
 
 
 def main() -> None:

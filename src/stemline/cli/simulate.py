@@ -39,5 +39,6 @@ _options = [
     )
     for name, field in WalkSettings.model_fields.items()
 ]
-forest.__signature__ = inspect.Signature([*list(inspect.signature(forest).parameters.values())[:-1], *_options])  # type: ignore[attr-defined]
+_own = list(inspect.signature(forest).parameters.values())[:-1]
+forest.__signature__ = inspect.Signature(_own + _options)  # type: ignore[attr-defined]
 app.command()(forest)

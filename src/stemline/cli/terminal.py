@@ -18,9 +18,27 @@ RigFiles = Annotated[
 RigUnit = Annotated[str | None, typer.Option(help="The unit of an OpenCV calibration: m, cm, mm or in.")]
 MinConfidence = Annotated[float, typer.Option(help="Drop detections below this.")]
 
+_announced = threading.Event()
+
 
 def complain(kind: str, message: str) -> None:
     print(f"{kind}: {message}", file=sys.stderr)
+
+
+def announce_compiling() -> None:
+    """Say so, once, if Numba has to compile: the first run would otherwise seem to hang."""
+    from numba.core import event
+
+    class Announcer(event.Listener):
+        def on_start(self, _: object) -> None:
+            if not _announced.is_set():
+                _announced.set()
+                complain("note", "Compiling for this processor. That takes up to a minute, and only the first time.")
+
+        def on_end(self, _: object) -> None:
+            pass
+
+    event.register("numba:compile", Announcer())
 
 
 @contextmanager

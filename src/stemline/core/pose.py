@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 @dataclass(frozen=True, eq=False)
 class Pose:
-    """x -> rotation @ x + translation. `a_from_b @ b_from_c` is `a_from_c`; `a_from_b @ points` moves (..., 3) points."""
+    """x -> rotation @ x + translation. `a_from_b @ b_from_c` is `a_from_c`; `pose @ points` moves (..., 3) points."""
 
     rotation: np.ndarray
     translation: np.ndarray

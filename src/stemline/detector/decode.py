@@ -17,6 +17,7 @@ from stemline.detector.layout import (
 
 WEAKEST_LOGIT = -1.5
 FEWEST_VOTES = 2
+CONTRAST_SAMPLES = 48
 SCORE, X, Y, WIDTH, LEAN, TOP, BASE = range(7)
 
 
@@ -134,3 +135,22 @@ def decode(cells: np.ndarray) -> np.ndarray:
         stems[count, 2], stems[count, 3] = stem[X] + stem[LEAN] * (base - stem[Y]), base
         stems[count, 4], stems[count, 5] = stem[X] + stem[LEAN] * (top - stem[Y]), top
         count += 1
+
+
+@kernel
+def contrasts(stems: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    """The range of brightness across each of `decode`'s stems and its sides, averaged along it so that noise cancels."""
+    height, width, _ = pixels.shape
+    ranges = np.empty(len(stems))
+    for index, (_, across, base_x, base_y, top_x, top_y) in enumerate(stems):
+        darkest, brightest = np.inf, -np.inf
+        for side in range(-4, 5):
+            total = 0.0
+            for sample in range(CONTRAST_SAMPLES):
+                along = (sample + 0.5) / CONTRAST_SAMPLES
+                x = min(max(int(base_x + along * (top_x - base_x) + 0.25 * side * across + 0.5), 0), width - 1)
+                y = min(max(int(base_y + along * (top_y - base_y) + 0.5), 0), height - 1)
+                total += float(pixels[y, x, 0]) + float(pixels[y, x, 1]) + float(pixels[y, x, 2])
+            darkest, brightest = min(darkest, total), max(brightest, total)
+        ranges[index] = (brightest - darkest) / (3 * CONTRAST_SAMPLES)
+    return ranges

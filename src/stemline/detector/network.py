@@ -11,8 +11,10 @@ from stemline.core.boxes import Detections
 from stemline.core.compute import core_count
 from stemline.core.errors import InputError
 from stemline.core.frame import check_image, size_of
-from stemline.detector.decode import decode
+from stemline.detector.decode import contrasts, decode
 from stemline.detector.layout import network_input
+
+FAINTEST_CONTRAST = 2.0  # grey levels; the network can take a blank frame for a dark stem that fills it
 
 
 class Detector(Protocol):
@@ -40,7 +42,7 @@ class StemDetector:
         check_image(image)
         pixels = network_input(image)
         stems = decode(self._session.run(None, {"image": pixels[None]})[0][0])
-        stems = stems[stems[:, 0] >= self.min_confidence]
+        stems = stems[(stems[:, 0] >= self.min_confidence) & (contrasts(stems, pixels) >= FAINTEST_CONTRAST)]
         stems = stems[np.argsort(-stems[:, 0], kind="stable")]
         scale = np.divide(size_of(image), size_of(pixels))
         axes = (stems[:, 2:].reshape(-1, 2, 2) + 0.5) * scale - [0.5, 0]

@@ -12,9 +12,17 @@ CELL_M = 0.5
 SIDE_CELLS = 128  # the grid wraps around, so it covers any walk in fixed memory
 REACH_M = 22.0
 FIT_CELLS = 7
+EYE_HEIGHTS_M = (0.25, 5.0)
 SAMPLED_ROWS = 120
 CELL = np.dtype(
-    [("column", "i8"), ("row", "i8"), ("point", "f8", 3), ("weight", "f8"), ("lowest", "f8", 3), ("votes", "i8")]
+    [
+        ("column", "i8"),
+        ("row", "i8"),
+        ("point", "f8", 3),
+        ("weight", "f8"),
+        ("lowest", "f8", 3),  # these two are of the view being added
+        ("votes", "i8"),
+    ]
 )
 
 
@@ -39,9 +47,13 @@ def _add(cells: np.ndarray, disparity: np.ndarray, pinhole: Pinhole, world_from_
     pitch, eye = max(height // SAMPLED_ROWS, 1), vector(world_from_camera[:, 3])
     least = max(pinhole.focal_px * pinhole.baseline_m / REACH_M, 2.5)
     touched, count = np.empty((SIDE_CELLS * SIDE_CELLS, 2), np.int32), 0
-    for y in range(height // 4, height, pitch):
+    span = 3 * pitch
+    # A plane that passes h below the camera gains baseline / h of disparity a row. Stems and thickets gain none.
+    gentlest, steepest = span * pinhole.baseline_m / EYE_HEIGHTS_M[1], span * pinhole.baseline_m / EYE_HEIGHTS_M[0]
+    for y in range(height // 4, height - span, pitch):
         for x in range(0, width, 2 * pitch):
-            if not disparity[y, x] >= least:
+            above, below = disparity[y, x] - disparity[y - span, x], disparity[y + span, x] - disparity[y, x]
+            if not (disparity[y, x] >= least and gentlest < above < steepest and gentlest < below < steepest):
                 continue
             point = moved(eye, turned(world_from_camera, lifted(pinhole, x, y, disparity[y, x])), 1.0)
             column, row = int(np.floor(point[0] / CELL_M)), int(np.floor(point[1] / CELL_M))
@@ -56,26 +68,36 @@ def _add(cells: np.ndarray, disparity: np.ndarray, pinhole: Pinhole, world_from_
             cell.votes += 1
     for row, column in touched[:count]:
         cell = cells[row, column]
-        weight, rise = min(cell.votes, 12) / 4, cell.lowest[2] - cell.point[2]
+        weight, rise = min(cell.votes, 12) ** 1.5 / 12, cell.lowest[2] - cell.point[2]
+        cell.votes = 0
         if cell.weight > 0 and abs(rise) > 0.25:
             weight *= 0.1 if rise > 0 else 3.0
-        cell.weight, cell.votes = min(cell.weight, 6.0) + weight, 0
+        cell.weight = min(cell.weight, 6.0) + weight
         for axis in range(3):
             cell.point[axis] += weight / cell.weight * (cell.lowest[axis] - cell.point[axis])
 
 
 @kernel
 def ground_height(cells: np.ndarray, x: float, y: float) -> float:
+    """From the ground close by or, where that was not seen, carried over from further off."""
+    height = _plane_height(cells, x, y, FIT_CELLS)
+    return _plane_height(cells, x, y, 2 * FIT_CELLS) if np.isnan(height) else height
+
+
+@kernel
+def _plane_height(cells: np.ndarray, x: float, y: float, reach: int) -> float:
     """A plane through the cells around (x, y), refitted while it forgets those above it: shrubs, stems and crowns."""
-    points, count = np.empty(((2 * FIT_CELLS + 1) ** 2, 4)), 0
-    first_column, first_row = int(np.floor(x / CELL_M)) - FIT_CELLS, int(np.floor(y / CELL_M)) - FIT_CELLS
-    for row in range(first_row, first_row + 2 * FIT_CELLS + 1):
-        for column in range(first_column, first_column + 2 * FIT_CELLS + 1):
+    points, count = np.empty(((2 * reach + 1) ** 2, 4)), 0
+    first_column, first_row = int(np.floor(x / CELL_M)) - reach, int(np.floor(y / CELL_M)) - reach
+    for row in range(first_row, first_row + 2 * reach + 1):
+        for column in range(first_column, first_column + 2 * reach + 1):
             cell = cells[row % SIDE_CELLS, column % SIDE_CELLS]
             if cell.weight > 0 and cell.column == column and cell.row == row:
                 dx, dy = cell.point[0] - x, cell.point[1] - y
                 points[count, 0], points[count, 1], points[count, 2] = dx, dy, cell.point[2]
-                points[count, 3] = cell.weight / (cell.weight + 2) / (1 + (dx * dx + dy * dy) / 2) ** 2
+                points[count, 3] = (
+                    cell.weight / (cell.weight + 2) / (1 + (dx * dx + dy * dy) / (0.4 * reach * CELL_M) ** 2) ** 2
+                )
                 count += 1
     plane, normal = np.zeros(3), np.empty((3, 3))
     support = 0.0
@@ -94,4 +116,4 @@ def ground_height(cells: np.ndarray, x: float, y: float) -> float:
         plane[0], plane[1], plane[2] = sz, sxz, syz
         if not solve_symmetric(normal, plane):
             return np.nan
-    return plane[0] if support > 0.3 else np.nan
+    return plane[0] if support > 0.6 else np.nan

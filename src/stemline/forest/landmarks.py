@@ -16,8 +16,9 @@ from stemline.tracking.paper import PaperTracks
 
 SURE_REACH_M = 12.0  # nearer stems are always taken up, unless their disparity is under FAINTEST_DISPARITY_PX
 FAINTEST_DISPARITY_PX = 2.5
-CLEAR_DISPARITY_PX = 4.5  # further ones need this much, and this width
-CLEAR_WIDTH_PX = 8.0
+CLEAR_DISPARITY_PX = 4.5  # further ones need this much, pixels this small, and this width
+CLEAR_PIXEL_M = 0.029
+CLEAR_WIDTH_PX = 9.0
 NO_DISPARITY = np.zeros((0, 0), np.float32)
 
 
@@ -75,7 +76,7 @@ class Landmarks(TrackModel):
             both = self.table[[older, newer]]
             self.table[older] = both[np.argmin(np.trace(both["covariance"][:, :2, :2], axis1=1, axis2=2))]
             self.table["last_keyframe"][older] = self._keyframes
-            for name in ("views", "detections"):
+            for name in ("views", "detections", "tall_views", "close_views"):
                 self.table[name][older] = both[name].sum()
         return pairs
 
@@ -133,4 +134,5 @@ class PaperLandmarks(Landmarks):
 
 def _reach_m(pinhole: Pinhole, range_m: float) -> float:
     at_one_px = pinhole.focal_px * pinhole.baseline_m
-    return min(range_m, max(at_one_px / CLEAR_DISPARITY_PX, SURE_REACH_M), at_one_px / FAINTEST_DISPARITY_PX)
+    clear_m = min(at_one_px / CLEAR_DISPARITY_PX, pinhole.focal_px * CLEAR_PIXEL_M)
+    return min(range_m, max(clear_m, SURE_REACH_M), at_one_px / FAINTEST_DISPARITY_PX)

@@ -22,7 +22,7 @@ SIGHTING = np.dtype(
         ("end_y", "f8", 2),  # base and top
         ("base_seen", "?"),  # False where the stem may go on
         ("top_seen", "?"),
-        ("lowest_y", "f8"),  # the lowest row at which depth confirms the stem
+        ("confirmed_y", "f8", 2),  # the lowest and highest rows at which depth confirms the stem
         ("whole", "?"),  # False where the image's side cuts it
         ("detected", "?"),  # False where depth alone proposed it
         ("plausible", "?"),
@@ -73,31 +73,29 @@ def disparity_at(disparity: np.ndarray, x: float, y: float) -> float:
 
 
 @kernel
-def _fit_rows(
-    ys: np.ndarray, values: np.ndarray, tolerance: float, line: np.ndarray
-) -> tuple[int, float, float, float]:
+def _fit_rows(ys: np.ndarray, values: np.ndarray, tolerance: float, line: np.ndarray) -> tuple[int, float, float]:
     """Refit `line` (y, value there, slope) to the values within `tolerance` of it; a straight stem's lie on one.
 
-    Returns their count, the spread of their rows, their scatter, and the lowest of their rows.
+    Returns their count, the spread of their rows, and their scatter.
     """
-    count, spread, scatter, lowest = 0, 0.0, 0.0, 0.0
+    count, spread, scatter = 0, 0.0, 0.0
     for _ in range(4):
         count, sum_y, sum_error, sum_yy, sum_product, sum_squares = 0, 0.0, 0.0, 0.0, 0.0, 0.0
         for row in range(len(ys)):
             y = ys[row] - line[0]
             error = values[row] - line[1] - line[2] * y
             if abs(error) < tolerance:
-                count, lowest = count + 1, ys[row]
+                count += 1
                 sum_y, sum_error, sum_yy = sum_y + y, sum_error + error, sum_yy + y * y
                 sum_product, sum_squares = sum_product + y * error, sum_squares + error * error
         if count < 3:
-            return 0, 0.0, 0.0, 0.0
+            return 0, 0.0, 0.0
         middle, mean = sum_y / count, sum_error / count
         variance = max(sum_yy / count - middle * middle, 1.0)
         line[0], line[1] = line[0] + middle, line[1] + line[2] * middle + mean
         line[2] += (sum_product / count - middle * mean) / variance
         spread, scatter = np.sqrt(variance), np.sqrt(sum_squares / count)
-    return count, spread, scatter, lowest
+    return count, spread, scatter
 
 
 @kernel
@@ -160,7 +158,7 @@ def _sight(
 
         line[0], line[1], line[2] = (top + base) / 2, _densest(values), 0.0
         tolerance = 0.45 + 0.025 * line[1]
-        count, spread, scatter, lowest = _fit_rows(ys, values, tolerance, line)
+        count, spread, scatter = _fit_rows(ys, values, tolerance, line)
         has_depth = count >= FEWEST_ROWS + 2 and line[1] > 1
         sighting.plausible = base - top > 8
         sighting.disparity[:] = np.nan
@@ -168,14 +166,16 @@ def _sight(
             # A thin stem's matches come from its outline, which lies at the axis; a thick one's from its front.
             reach = int(min(width / 2 + 1, max(0.3 * width, 5), 12))
             coarse = values.copy()
+            sighting.confirmed_y[1] = base
             for row in range(ROWS):
                 guess = line[1] + line[2] * (ys[row] - line[0])
                 if abs(values[row] - guess) < tolerance:
+                    sighting.confirmed_y[0], sighting.confirmed_y[1] = ys[row], min(ys[row], sighting.confirmed_y[1])
                     values[row] = refine_disparity(left, right, int(xs[row] + 0.5), int(ys[row]), reach, 2, guess)
                 else:
                     values[row] = coarse[row] = np.nan
             fine = line.copy()
-            fine_count, fine_spread, fine_scatter, _ = _fit_rows(ys, values, 0.9 * tolerance, fine)
+            fine_count, fine_spread, fine_scatter = _fit_rows(ys, values, 0.9 * tolerance, fine)
             floor = 6 * DISPARITY_FLOOR_PX
             if fine_count >= FEWEST_ROWS:
                 line[:], count, spread, scatter, floor = fine, fine_count, fine_spread, fine_scatter, DISPARITY_FLOOR_PX
@@ -200,7 +200,7 @@ def _sight(
         sighting.y[0], sighting.y[1] = line[0] + spread, line[0] - spread
         for end in range(2):
             sighting.x[end] = top_x + lean * (sighting.y[end] - top_y)
-        sighting.width, sighting.lowest_y, sighting.detected = width, lowest, index < detected
+        sighting.width, sighting.detected = width, index < detected
         sighting.end_y[0], sighting.end_y[1] = base, top
         sighting.base_seen = sighting.detected and base < 0.985 * image_height
         sighting.top_seen = sighting.detected and top > 0.015 * image_height

@@ -28,6 +28,8 @@ LANDMARK = np.dtype(
         ("behind_foliage", "f8"),  # share, at the last keyframe
         ("views", "i8"),  # with depth
         ("detections", "i8"),  # views that came from the detector
+        ("tall_views", "i8"),  # views in which depth showed wood above SHORTEST_M, or up to the image's top
+        ("close_views", "i8"),  # views near enough to tell it from a neighbour on the same line of sight
         ("last_keyframe", "i8"),
         ("on_ground", "?"),  # whether `foot` comes from the ground's surface
     ],
@@ -36,6 +38,10 @@ LANDMARK = np.dtype(
 Row = Any  # one record of LANDMARK or SIGHTING
 Slopes = tuple[float, float, float, float]
 
+CLOSE_M = 12.0
+CLOSE_PIXEL_M = 0.024
+SHORTEST_M = 1.5
+DEEPEST_M = 3.0  # of a stem that a crest, a thicket or the image's edge may hide
 LEAN_SD = 0.12
 CROOKEDNESS_M = 0.02  # how far a real stem strays from a line
 DRIFT_PER_M = 0.008
@@ -220,10 +226,13 @@ def _correct_extent(
     h = base if np.isnan(landmark.foot) else landmark.foot
     foot = ground_height(ground, line[0] + line[2] * h, line[1] + line[3] * h) - landmark.height
     # A surface well above bark that is in plain view is a thicket's top, not the ground.
-    if foot < height_at_row(anchor, step, pinhole, sighting.lowest_y) + 0.4:
+    if base - DEEPEST_M < foot < height_at_row(anchor, step, pinhole, sighting.confirmed_y[0]) + 0.4:
         landmark.foot, landmark.on_ground = foot, True
     elif not landmark.on_ground:
         landmark.foot = h + 0.3 * (base - h) if sighting.base_seen else min(h, base)
+    tall = height_at_row(anchor, step, pinhole, sighting.confirmed_y[1]) > landmark.foot + SHORTEST_M
+    landmark.close_views += middle[2] < max(CLOSE_M, CLOSE_PIXEL_M * pinhole.focal_px)
+    landmark.tall_views += tall or sighting.confirmed_y[1] < 0.05 * sighting.end_y[0]
 
 
 @kernel

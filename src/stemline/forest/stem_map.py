@@ -18,7 +18,7 @@ from stemline.tracking.tracker import Tracker
 
 @dataclass
 class _Segment:
-    """A stretch of unbroken odometry. It begins at `start` in the odometry's frame, and at `levelled_start` on the map."""
+    """A stretch of unbroken odometry. It begins at `start` in that frame, and `levelled_start` on the map."""
 
     start: np.ndarray
     levelled_start: np.ndarray

@@ -17,7 +17,10 @@ from stemline.forest.stem_map import StemMap
 from stemline.forest.trees import Tree, unplaced_trees
 from stemline.motion.image_motion import ImageMotion
 from stemline.motion.odometry import Odometry
+from stemline.tracking.image import ImageTracks
 from stemline.tracking.tracker import Track, Tracker
+
+THINNEST_SHARE = 10 / 640  # the paper ignores stems under 10 px wide, at VGA
 
 
 @dataclass(frozen=True)
@@ -99,7 +102,8 @@ class _OneCamera:
         if settings.method == "paper":
             raise InputError("The paper's method needs stereo. Give a stereo recording, or use the default method.")
         self._motion, self._detector = ImageMotion(keyframe_s=settings.keyframe_s), detector
-        self.tracker = Tracker(min_sightings=settings.min_sightings, on_end=self._remember)
+        self._model = ImageTracks(THINNEST_SHARE)
+        self.tracker = Tracker(self._model, settings.min_sightings, self._remember)
         self._ended: list[Tree] = []
 
     def update(self, frame: Frame) -> View:
@@ -108,7 +112,7 @@ class _OneCamera:
         return View(None, self.tracker.update(detections, step), step.state, step.wants_keyframe)
 
     def trees(self) -> list[Tree]:
-        return self._ended + unplaced_trees(self.tracker.ledger, self.tracker.min_sightings)
+        return self._ended + unplaced_trees(self.tracker.ledger[self._model.are_wide()], self.tracker.min_sightings)
 
     def trajectory(self) -> list[Pose]:
         return []
@@ -120,4 +124,6 @@ class _OneCamera:
         ]
 
     def _remember(self, rows: np.ndarray) -> None:
-        self._ended += unplaced_trees(self.tracker.ledger[rows], self.tracker.min_sightings)
+        self._ended += unplaced_trees(
+            self.tracker.ledger[rows[self._model.are_wide()[rows]]], self.tracker.min_sightings
+        )

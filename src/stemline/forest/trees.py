@@ -58,6 +58,8 @@ def mapped_trees(
     counts = (
         (landmarks["views"] >= min_sightings * np.where(proposed, PROPOSED_SIGHTINGS_FACTOR, 1))
         & (ledger["sightings"] >= LEAST_FOUND_SHARE * (ledger["sightings"] + ledger["misses"]))
+        & (2 * landmarks["tall_views"] >= landmarks["views"])  # no stump or bollard
+        & (landmarks["close_views"] > 0)
         & (sd <= VAGUEST_M)
     )
     trees = []

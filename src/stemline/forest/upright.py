@@ -61,6 +61,7 @@ def _information(
         toward = cross(sideways, unit(moved(high, low, -1.0)))
         sideways_sd = (1.5 + 0.1 * sighting.width) / length_px
         toward_sd = 2 * sighting.tilt_sd / sighting.disparity[0] * pinhole.focal_px / length_px
+        toward_sd += sighting.width / length_px  # taper and root flare make a short piece's front lean away
         for normal, sd in ((sideways, sideways_sd), (toward, toward_sd)):
             variance = LEAN_SD**2 + sd * sd
             misfit = dot(normal, vector(up)) ** 2 / (4 * (variance + up_sd * up_sd))

@@ -62,7 +62,7 @@ class Recording:
                     return
                 if isinstance(self._right, Video) and done and abs(left[0] - right[0]) > 0.5 * left[0] / done:
                     raise InputError(
-                        f"The two videos are out of step at frame {done + 1}: {left[0]:.3f} s against {right[0]:.3f} s. "
+                        f"The videos are out of step at frame {done + 1}: {left[0]:.3f} s against {right[0]:.3f} s. "
                         "One has dropped frames or another rate; export them again."
                     )
                 yield self._frame(left[1], right[1], left[0])
@@ -158,13 +158,13 @@ def _check_alike(left: Source, right: Source) -> None:
         unpaired = [i for i, (first, second) in enumerate(zip(*numbers, strict=True)) if first != second]
         if unpaired and len({*numbers[0]} & {*numbers[1]}) > len(numbers[0]) / 2:
             raise InputError(
-                f"{left.files[unpaired[0]]} would be paired with {right.files[unpaired[0]]}: the cameras lack different "
-                "frames. Remove those without a partner."
+                f"{left.files[unpaired[0]]} would be paired with {right.files[unpaired[0]]}: the cameras lack "
+                "different frames. Remove those without a partner."
             )
 
 
 def _is_side_by_side(source: Source, has_rig: bool) -> bool:
-    """By whether the two halves show the same things on about the same rows, in the first frames that show anything."""
+    """By whether the halves of the first frame that shows anything have the same things on about the same rows."""
     width, height = size_of(source.first)
     if width % 2 == 0 and width >= 1.5 * height:
         for _, (_, image) in zip(range(30), source.pictures(lambda _: None), strict=False):

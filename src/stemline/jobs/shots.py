@@ -30,7 +30,7 @@ def write_depth(
     out: Path,
     overwrite: bool,
 ) -> tuple[float, list[str]]:
-    """Without a calibration the pair must be rectified, and there is no depth. Returns the share known, and warnings."""
+    """With no calibration the pair must be rectified, and gives no depth. Returns the share known, and warnings."""
     left, right = map(read_image, paths)
     check_pair(left, right)
     width, height = size = size_of(left)

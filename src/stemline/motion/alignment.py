@@ -114,8 +114,8 @@ def _exposure(brightness: np.ndarray, seen: np.ndarray, weights: np.ndarray) -> 
         second_squared += weight * seen[i] * seen[i]
     total += np.float32(1e-9)
     spread, other = first_squared - first * first / total, second_squared - second * second / total
-    gain = min(max(np.sqrt(max(spread, 0.0) / max(other, 1e-6)), 0.1), 10.0)
-    return gain, (first - gain * second) / total
+    gain = min(max(np.sqrt(max(float(spread), 0.0) / max(float(other), 1e-6)), 0.1), 10.0)
+    return gain, float((first - gain * second) / total)
 
 
 @kernel

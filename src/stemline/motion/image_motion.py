@@ -9,6 +9,7 @@ from stemline.core.frame import Frame, FrameOrder, as_grey, size_of
 from stemline.core.state import State
 
 WORKING_SIDE_PX = 320
+CONTRAST = 40
 GRID_POINTS = 160
 FEWEST_POINTS = 12
 
@@ -38,6 +39,9 @@ class ImageMotion:
         size = size_of(frame.left)
         shrink = max(round(max(size) / WORKING_SIDE_PX), 1)
         now = cv2.resize(as_grey(frame.left), None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA)
+        mean, spread = np.ravel(cv2.meanStdDev(now))
+        gain = CONTRAST / max(spread, 5)  # patches are compared by brightness, which exposure must not change
+        now = cv2.addWeighted(now, gain, now, 0, 128 - gain * mean)
         matrix, travel = (np.eye(2, 3), 0.0) if self._before is None else _flow(self._before, now)
         self._before = now
         self._travel += travel

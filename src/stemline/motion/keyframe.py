@@ -90,7 +90,7 @@ class Keyframe:
         if blocks is not None:
             wanted = blocks.repeat(self._block_px, 0).repeat(self._block_px, 1)[: len(self.left), : self.left.shape[1]]
             images = [np.where(wanted, image, 128).astype(np.uint8) for image in images]
-        here, there = match_features(images[0], images[1], 1200)
+        here, there = match_features(images[0], images[1])
         disparities = self.disparity[here[:, 1].astype(int), here[:, 0].astype(int)]
         known = disparities > 0.5
         if known.sum() < FEWEST_CORNERS:
@@ -109,7 +109,7 @@ class Keyframe:
         return Pose.from_rotvec(rotvec, translation) if good else None
 
     def _judge(self, image: np.ndarray, image_from_keyframe: Pose) -> Alignment:
-        """By area, not by points: a richly textured vehicle can hold most of the points, but seldom most of the view."""
+        """By area, not by points: a well textured vehicle can hold most points, but seldom most of the view."""
         pose = image_from_keyframe.as_matrix()[:3]
         votes = block_votes(self._points[0], image, self.pinhole, pose, self._block_px)
         around = cv2.GaussianBlur(votes, (3, 3), 0)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stemline.core.errors import InputError
-from stemline.core.frame import Frame, FrameOrder, as_grey
+from stemline.core.frame import Frame, FrameOrder, as_grey, size_of
 from stemline.core.pose import Pose
 from stemline.core.rig import Rig
 from stemline.core.state import State
@@ -25,6 +25,7 @@ SUSPECT_DROP = 0.8
 TRIES_BEFORE_RESTART = 3
 COASTING_S = 2.0
 FAINTEST_CONTRAST = 2.0
+CLEAR_CONTRAST = 8.0
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Odometry:
         self._keyframe_time_s = self._pose_time_s = 0.0
         self._velocity: np.ndarray | None = None  # rotation and translation per second, in the camera's frame
         self._usual_agreement = 1.0
-        self._failures = self._segment = 0
+        self._failures = self._undecided = self._segment = 0
 
     def update(self, frame: Frame) -> Step:
         step = self.follow(frame)
@@ -68,7 +69,7 @@ class Odometry:
             raise InputError("This frame has no right image, but the rig is a stereo pair. Give both, or no rig.")
         self._order.admit(frame)
         self._frame = frame
-        self.rectifier = self.rectifier or Rectifier.for_pair(self.rig, frame.left, frame.right)
+        self.rectifier = self.rectifier or self._choose_rectifier(frame.left, frame.right)
         if self.rectifier is None:
             return self._step(self._pose, State.LOST, False)
         self._left = self.rectifier.left(as_grey(frame.left))
@@ -107,6 +108,13 @@ class Odometry:
         self._keyframe, self._world_from_keyframe = keyframe, self._pose
         self._keyframe_time_s = self._pose_time_s = self._frame.time_s
         return replace(step, segment=self._segment, keyframe=keyframe)
+
+    def _choose_rectifier(self, left: np.ndarray, right: np.ndarray) -> Rectifier | None:
+        """A scene can have enough texture to align but too few corners to judge; then the calibration is trusted."""
+        rectifier = Rectifier.for_pair(self.rig, left, right)
+        if rectifier is None and min(pyramid_of(as_grey(image))[-1].std() for image in (left, right)) > CLEAR_CONTRAST:
+            self._undecided += 1
+        return rectifier or (Rectifier(self.rig, size_of(left)) if self._undecided >= TRIES_BEFORE_RESTART else None)
 
     def _coast(self, time_s: float) -> Pose:
         if self._velocity is None:

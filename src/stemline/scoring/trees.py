@@ -12,7 +12,7 @@ MATCH_M = 0.5
 def score_trees(
     found_m: np.ndarray, truth_m: np.ndarray, stood_clear: np.ndarray, truth_from_found: Pose
 ) -> dict[str, float]:
-    """Points are (N, 3), at breast height. Each true stem answers for at most one listed tree, so doubles are not real."""
+    """Points are (N, 3), at breast height. A true stem answers for one listed tree, so doubles are not real."""
     moved = truth_from_found @ found_m
     rows, columns = match(cdist(moved[:, :2], truth_m[:, :2]), MATCH_M)
     scores = {

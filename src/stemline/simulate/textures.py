@@ -37,7 +37,7 @@ def _tile(colour: np.ndarray, alpha: np.ndarray | int = 255) -> np.ndarray:
 
 
 def _colour(rng: Generator, choices: Sequence[tuple[int, int, int]]) -> np.ndarray:
-    return np.array(choices[rng.integers(len(choices))]) * rng.uniform(0.7, 1.25) * rng.uniform(0.9, 1.1, 3)
+    return np.array(choices[int(rng.integers(len(choices)))]) * rng.uniform(0.7, 1.25) * rng.uniform(0.9, 1.1, 3)
 
 
 def bark(rng: Generator) -> np.ndarray:

@@ -108,7 +108,7 @@ def _route(rng: Generator, path: str, length_m: float) -> np.ndarray:
     if path == "loop":
         heading = 2 * np.pi * along / max(length_m, 2)
     else:
-        heading = sum(size * np.sin(along / wave + rng.uniform(0, 7)) for size, wave in ((0.6, 7), (0.25, 2.9)))
+        heading = 0.6 * np.sin(along / 7 + rng.uniform(0, 7)) + 0.25 * np.sin(along / 2.9 + rng.uniform(0, 7))
     heading = heading + rng.uniform(0, 2 * np.pi)
     return np.cumsum(np.stack([np.cos(heading), np.sin(heading)], axis=1), axis=0) * PATH_STEP_M
 

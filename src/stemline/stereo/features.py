@@ -4,12 +4,13 @@ import cv2
 import numpy as np
 
 WORKING_WIDTH_PX = 1000
+CORNERS = 1200
 
 
-def match_features(first: np.ndarray, second: np.ndarray, count: int = 500) -> tuple[np.ndarray, np.ndarray]:
+def match_features(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Two (N, 2) arrays of the same corners in two grey images. A few are wrong."""
     shrink = max(first.shape[1] // WORKING_WIDTH_PX, 1)
-    finder = cv2.ORB_create(count, nlevels=5, edgeThreshold=16, fastThreshold=12)
+    finder = cv2.ORB.create(CORNERS, nlevels=5, edgeThreshold=16, fastThreshold=12)
     (corners, looks), (other_corners, other_looks) = (
         finder.detectAndCompute(cv2.equalizeHist(cv2.blur(image, (shrink, shrink))[::shrink, ::shrink]), None)
         for image in (first, second)

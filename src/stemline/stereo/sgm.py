@@ -63,9 +63,9 @@ def _decide(
     """Keep a winner that has no distant rival and that the right image agrees with; refine it by a V-shaped fit."""
     for x in range(len(out)):
         at = np.uint64(x)
-        d, cost = np.int64(best[at] & 255), np.int64(best[at] >> 8)
-        below = np.int64(totals[at, np.uint64(max(d - 1, 0))]) - cost
-        above = np.int64(totals[at, np.uint64(min(d + 1, limit - 1))]) - cost
+        d, cost = int(np.int64(best[at] & 255)), int(np.int64(best[at] >> 8))
+        below = int(np.int64(totals[x][np.uint64(max(d - 1, 0))])) - cost
+        above = int(np.int64(totals[x][np.uint64(min(d + 1, limit - 1))])) - cost
         close = 1 + ((d > 0) & (below < RIVAL_MARGIN)) + (above < RIVAL_MARGIN)
         answer = np.int64(seen_from_right[np.uint64(max(x - d, 0))] & 255)
         sure = (rivals[at] <= close) & (abs(answer - d) <= 1) & (d <= x) & (d < limit - 1)
@@ -84,9 +84,9 @@ def match_strip(
     stop: int,
     out: np.ndarray,
 ) -> None:
-    """Fill rows `start` to `stop` of `out` with the d < limit that minimises C + the carries from left, right and above.
+    """Fill rows `start` to `stop` of `out` with the d < limit that minimises C + carries from left, right and above.
 
-    C(x, d) is the Hamming distance between the census of left x and of right x - d. Each path is L = C + carry(L before).
+    C(x, d) is the Hamming distance between the census of left x and right x - d. A path is L = C + carry(L before).
     Both images are padded by REACH, and by BLOCK more on the right. No cost volume is kept: each row's leftward sweep
     runs in the same loop as the next row's rightward one, so that the processor overlaps their chains.
     """

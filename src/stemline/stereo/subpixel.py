@@ -38,7 +38,7 @@ def refine_disparity(
         if contrast < 3 * count:
             return np.nan
         step = 2 * (products - slopes * errors / count) / contrast
-        d += step
+        d += float(step)
         if abs(d - guess) > 1.2:
             return np.nan
         if abs(step) < 0.06:

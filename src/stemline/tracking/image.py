@@ -13,13 +13,17 @@ TRACK = np.dtype(
         ("variance", "f8", (3, 2)),  # of centre, centre with velocity, and velocity; for x and for y
         ("size", "f8", 2),
         ("width", "f8"),
+        ("widest", "f8"),
         ("slope", "f8"),
         ("seen_s", "f8"),
         ("class_id", "i8"),
+        ("cut", "?"),  # by the image's side, so that its width and centre are guesses
     ]
 )
 UNTIMED_STEP_S = 0.1
 MEMORY_S = 4.0
+VAGUEST_WIDTHS = 2.5
+JOLT_WIDTHS = 0.8  # how much the speed changes in a second
 SIZE_GAIN = 0.5
 WIDTH_SD = 0.17  # of its logarithm
 
@@ -30,7 +34,12 @@ class ImageTracks(TrackModel):
     gate = 14.0
     patience = 8
 
-    def __init__(self) -> None:
+    def __init__(self, thinnest_share: float = 0.0) -> None:
+        """A thing that has never been `thinnest_share` of the image wide gets no box.
+
+        It is followed all the same, or a track that has lost its own thing would take this one.
+        """
+        self._thinnest_share = thinnest_share
         self.table = np.zeros(0, TRACK)
         self._step = ImageStep(0.0)
 
@@ -42,7 +51,7 @@ class ImageTracks(TrackModel):
         table["centre"] = table["centre"] @ linear.T + motion.now_from_before[:, 2] + table["velocity"] * elapsed
         table["slope"] -= linear[1, 0]
         position, both, velocity = table["variance"].transpose(1, 0, 2)
-        jolts = (1.2 * table["width"][:, None] + 3) ** 2 * elapsed
+        jolts = (JOLT_WIDTHS * table["width"][:, None] + 2) ** 2 * elapsed
         position += elapsed * (2 * both + elapsed * (velocity + jolts / 3))
         both += elapsed * (velocity + jolts / 2)
         velocity += jolts
@@ -56,21 +65,26 @@ class ImageTracks(TrackModel):
         shown = clip_boxes(bodies, size) if size else bodies
         nearness = xyxy[:, 3] + 3 * table["width"]  # lower on the ground, and thicker
         share = visible_share(bodies, shown, bodies, nearness)
+        xyxy[~self.are_wide()] = 0
         return Prediction(np.arange(len(table)), clip_boxes(xyxy, size) if size else xyxy, share)
 
+    def are_wide(self) -> np.ndarray:
+        return self.table["widest"] >= self._thinnest_share * (self._step.size[0] if self._step.size else 0)
+
     def cost(self, prediction: Prediction, detections: Detections) -> np.ndarray:
-        tracks, seen = self.table[prediction.rows, None], _measure(detections)[None]
+        tracks, seen = self.table[prediction.rows, None], self._measure(detections)[None]
         spread = tracks["variance"][..., 0, :] + seen["variance"][..., 0, :]
         distance = (_innovation(tracks, seen) ** 2 / spread).sum(axis=-1)
         unseen_s = self._step.time_s - tracks["seen_s"]
-        unlike = np.log((seen["width"] + 2) / (tracks["width"] + 2)) ** 2 / (WIDTH_SD**2 + 0.02 * unseen_s)
+        unlike = np.log((seen["width"] + 2) / (tracks["width"] + 2)) ** 2 / (WIDTH_SD**2 + 0.01 * unseen_s)
+        unlike = np.where(tracks["cut"] | seen["cut"], unlike / 9, unlike)
         vagueness = np.log(
             spread[..., 0] / seen["variance"][..., 0, 0]
         )  # a sure track outbids one that could be anywhere
         return np.where(tracks["class_id"] == seen["class_id"], distance + unlike + vagueness, np.inf)
 
     def correct(self, rows: np.ndarray, detections: Detections, found: np.ndarray) -> None:
-        tracks, seen = self.table[rows], _measure(detections)[found]
+        tracks, seen = self.table[rows], self._measure(detections)[found]
         position, both, velocity = tracks["variance"].transpose(1, 0, 2)
         spread, surprise = position + seen["variance"][:, 0], _innovation(tracks, seen)
         moved = position / spread * surprise
@@ -83,30 +97,36 @@ class ImageTracks(TrackModel):
         position *= 1 - position / spread
         for name in ("size", "width", "slope"):
             tracks[name] += SIZE_GAIN * (seen[name] - tracks[name])
-        tracks["seen_s"] = self._step.time_s
+        tracks["cut"] = seen["cut"]
+        tracks["seen_s"], tracks["widest"] = self._step.time_s, np.maximum(tracks["widest"], tracks["width"])
         self.table[rows] = tracks
 
     def start(self, detections: Detections, unmatched: np.ndarray) -> np.ndarray:
-        tracks = _measure(detections)[unmatched]
+        tracks = self._measure(detections)[unmatched]
         tracks["variance"][:, 2] = (5 * tracks["width"][:, None] + 10) ** 2
-        tracks["seen_s"] = self._step.time_s
+        tracks["seen_s"], tracks["widest"] = self._step.time_s, tracks["width"]
         self.table = np.concatenate([self.table, tracks])
         return unmatched
 
     def out_of_reach(self) -> np.ndarray:
-        return self._step.time_s - self.table["seen_s"] > MEMORY_S
+        vague = np.sqrt(self.table["variance"][:, 0, 0]) > VAGUEST_WIDTHS * self.table["width"] + 15
+        return vague | (self._step.time_s - self.table["seen_s"] > MEMORY_S)
 
-
-def _measure(detections: Detections) -> np.ndarray:
-    """Detections as rows of TRACK, with the variance of a measurement."""
-    seen = np.zeros(len(detections), TRACK)
-    base, top = detections.axis_px[:, 0], detections.axis_px[:, 1]
-    seen["centre"], seen["size"] = (base + top) / 2, detections.xyxy[:, 2:] - detections.xyxy[:, :2]
-    seen["size"][:, 0] = np.abs(base[:, 0] - top[:, 0]) + 2 * detections.width_px
-    seen["width"], seen["class_id"] = detections.width_px, detections.class_id
-    seen["slope"] = (base[:, 0] - top[:, 0]) / np.maximum(base[:, 1] - top[:, 1], 1)
-    seen["variance"][:, 0] = (np.column_stack([0.15 * seen["width"], 0.15 * seen["size"][:, 1]]) + 1) ** 2
-    return seen
+    def _measure(self, detections: Detections) -> np.ndarray:
+        """Detections as rows of TRACK, with the variance of a measurement."""
+        seen = np.zeros(len(detections), TRACK)
+        base, top = detections.axis_px[:, 0], detections.axis_px[:, 1]
+        seen["centre"], seen["size"] = (base + top) / 2, detections.xyxy[:, 2:] - detections.xyxy[:, :2]
+        seen["size"][:, 0] = np.abs(base[:, 0] - top[:, 0]) + 2 * detections.width_px
+        seen["width"], seen["class_id"] = detections.width_px, detections.class_id
+        seen["slope"] = (base[:, 0] - top[:, 0]) / np.maximum(base[:, 1] - top[:, 1], 1)
+        if self._step.size:
+            seen["cut"] = (
+                np.abs(seen["centre"][:, 0] - self._step.size[0] / 2) + 0.6 * seen["width"] > self._step.size[0] / 2
+            )
+        sideways = np.where(seen["cut"], 0.4, 0.15) * seen["width"]
+        seen["variance"][:, 0] = (np.column_stack([sideways, 0.15 * seen["size"][:, 1]]) + 1) ** 2
+        return seen
 
 
 def _innovation(tracks: np.ndarray, seen: np.ndarray) -> np.ndarray:

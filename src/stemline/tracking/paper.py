@@ -12,7 +12,7 @@ from stemline.motion.odometry import Step
 from stemline.tracking.model import Prediction, TrackModel, visible_share
 
 TRACK = np.dtype([("centre_m", "f8", 3), ("size_m", "f8", 2)])
-VISIBLE_SHARE = 0.25
+VISIBLE_SHARE = 0.05
 NEAREST_M = 0.2
 REACH_M = 40.0
 
@@ -57,7 +57,7 @@ class PaperTracks(TrackModel):
     gives the same Eq. 6 and 8 and applies each motion exactly once.
     """
 
-    gate = 0.95
+    gate = 0.9
     patience = 5
 
     def __init__(self) -> None:
@@ -75,7 +75,8 @@ class PaperTracks(TrackModel):
         rows, boxes = self.boxes()
         xyxy = _corners(boxes)
         clipped = clip_boxes(xyxy, size_of(self._disparity))
-        return Prediction(rows, clipped, visible_share(xyxy, clipped, xyxy, boxes[:, 4]))
+        wood = _corners(boxes * [1, 1, 0.5, 1, 1])  # a box's margins hide nothing
+        return Prediction(rows, clipped, visible_share(xyxy, clipped, wood, boxes[:, 4]))
 
     def boxes(self) -> tuple[np.ndarray, np.ndarray]:
         """Eq. 6 and 8: the rows of the tracks ahead of the camera, and their (x, y, w, h, d)."""

@@ -115,5 +115,5 @@ def _relight(rng: Generator, image: np.ndarray) -> np.ndarray:
     image = cv2.LUT(cv2.convertScaleAbs(np.maximum(pixels, 0), alpha=255), curve)
     if rng.random() < 0.25:
         encoded = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(45, 95))])[1]
-        image = cv2.imdecode(encoded, cv2.IMREAD_COLOR)
+        image = np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR))
     return image

@@ -29,7 +29,7 @@ def load_photos(folder: Path) -> Photos:
         paths = sorted(folder.glob(pattern))
         if not paths:
             raise InputError(f"No photos match {folder / pattern}. docs/detector.md lists what the folder must hold.")
-        return [cv2.imread(str(path), flags) for path in paths]
+        return [np.asarray(cv2.imread(str(path), flags)) for path in paths]
 
     def tile(image: np.ndarray) -> np.ndarray:
         return cv2.cvtColor(cv2.resize(image, (SIDE, SIDE), interpolation=cv2.INTER_AREA), cv2.COLOR_BGR2BGRA)

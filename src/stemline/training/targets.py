@@ -26,7 +26,7 @@ THINNEST_PX = 3.0
 
 @dataclass(frozen=True)
 class Labelled:
-    """`owner` gives each pixel's stem (row of `outlines` plus one), BACKGROUND, or UNLABELLED where a stem may stand."""
+    """`owner` gives each pixel's stem (row of `outlines` plus one), BACKGROUND, or UNLABELLED if unknown."""
 
     image: np.ndarray
     owner: np.ndarray

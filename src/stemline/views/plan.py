@@ -45,7 +45,7 @@ def draw_plan(trees: Sequence[Tree], poses: Sequence[Pose], lost: Sequence[bool]
     for start, end, guessed in zip(walked[:-1].tolist(), walked[1:].tolist(), lost[1:], strict=True):
         cv2.line(canvas, start, end, GUESS if guessed else PATH, 2, cv2.LINE_AA)
     cv2.drawMarker(canvas, walked[0].tolist(), PATH, cv2.MARKER_TRIANGLE_UP, 12, 2, cv2.LINE_AA)
-    write("start", *(walked[0] + np.array([10, 16])), colour=PATH)
+    write("start", walked[0, 0] + 10, walked[0, 1] + 16, colour=PATH)
     radius = 6 if len(trees) <= MOST_LABELS else 3
     for tree, (x, y) in zip(trees, pixels(stems).tolist(), strict=True):
         if tree.status == "located":

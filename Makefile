@@ -1,0 +1,47 @@
+PYTHON ?= python3
+PHOTOS ?= ../shared/data/stems
+COMMA = ,
+INSTALL = -m pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test lint test-train bench model
+
+demo: .venv/ready
+	.venv/bin/stemline demo --out demo --overwrite
+
+test: lint
+	.venv/bin/pytest --ignore tests/training
+
+lint: .venv/ready
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+test-train: .venv-train/ready
+	.venv-train/bin/pytest tests/training
+
+bench: .venv-bench/ready
+	.venv-bench/bin/python benchmarks/run.py
+
+# Keeping freed memory spares glibc from mapping every large tensor anew.
+model: .venv-train/ready
+	MALLOC_MMAP_THRESHOLD_=4000000000 MALLOC_TRIM_THRESHOLD_=4000000000 .venv-train/bin/python -m stemline.training \
+		--photos $(PHOTOS) --checkpoint build/stems.pt --out src/stemline/detector/stems.onnx
+
+# TrackEval and the peers pull in opencv-python, which shares its files with the headless wheel and needs libGL.
+define environment
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python $(INSTALL) $(1)
+	$(@D)/bin/python $(INSTALL) --force-reinstall --no-deps opencv-python-headless $(2)
+	touch $@
+endef
+
+.venv/ready: pyproject.toml constraints.txt
+	$(call environment,--editable ".[all$(COMMA)dev]")
+
+.venv-train/ready: pyproject.toml constraints.txt
+	$(call environment,--editable ".[train]" pytest hypothesis)
+
+# Norfair works with NumPy 2 but does not declare it, so it goes in without its requirements.
+.venv-bench/ready: pyproject.toml constraints.txt
+	$(call environment,--editable ".[all]" trackers filterpy psutil,norfair)

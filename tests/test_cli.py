@@ -1,0 +1,169 @@
+"""The command, as a user meets it."""
+
+import json
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import av
+import cv2
+import numpy as np
+import pytest
+from helpers import write_folder, write_video
+
+import stemline as sl
+from stemline.cli import main
+from stemline.io import opencv_calibration
+
+
+@pytest.fixture
+def stemline(monkeypatch, capsys, tmp_path):
+    """Any exception but the exit itself fails the test, as a traceback would fail the user."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["stemline", *map(str, arguments)])
+        with pytest.raises(SystemExit) as exit_info:
+            main()
+        return exit_info.value.code or 0, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def short_walk(tmp_path, walk_folder, frames):
+    folder = tmp_path / "walk"
+    for side in ("left", "right"):
+        write_folder(folder / side, [getattr(frame, side) for frame in frames[:12]])
+    shutil.copy(walk_folder / "rig.yml", folder)
+    return folder
+
+
+def test_demo_leaves_every_result_and_prints_its_score(stemline, tmp_path):
+    code, out, _ = stemline("demo", "--frames", 30)
+    assert code == 0
+    assert all(word in out for word in ("idf1", "drift_percent", "stems_clear_listed"))
+    results = tmp_path / "demo/survey"
+    names = {"trees.csv", "trajectory.txt", "tracks.txt", "run.json", "map.png", "overlay.mp4"}
+    assert {path.name for path in results.iterdir()} == names
+    assert (results / "trees.csv").read_text().startswith("tree_id,x_m,y_m,z_m,dbh_cm,dbh_sd_cm,views,status,reason,")
+    assert np.loadtxt(results / "trajectory.txt").shape == (30, 8)
+    with av.open(str(results / "overlay.mp4")) as video:
+        assert [frame.time for frame in video.decode(video=0)] == pytest.approx(np.arange(30) / 10)
+    assert json.loads(stemline("score", results, tmp_path / "demo/walk", "--json")[1])["drift_percent"] < 1
+
+
+def test_depth_writes_true_metres(stemline, tmp_path, walk, short_walk):
+    pair = [short_walk / side / "000000.png" for side in ("left", "right")]
+    assert stemline("depth", *pair, "--rig", short_walk / "rig.yml", "--out", "d")[0] == 0
+    depth, disparity = (cv2.imread(f"d/{name}", cv2.IMREAD_UNCHANGED) for name in ("depth.tif", "disparity.png"))
+    truth = walk.shoot(0).shot.depth_m
+    near = (truth < 8) & (disparity > 256)
+    assert np.median(np.abs(depth[near] / truth[near] - 1)) < 0.03
+    assert disparity[near] / 256 * depth[near] == pytest.approx(walk.rig.focal_px * 0.12, rel=0.02)
+    assert stemline("depth", *pair, "--out", "d", "--overwrite")[0] == 0
+    assert {path.name for path in (tmp_path / "d").iterdir()} == {"disparity.png", "picture.png"}
+
+
+def test_detect_goes_on_past_a_bad_photo_and_keeps_namesakes_apart(stemline, tmp_path, short_walk):
+    (tmp_path / "bad.jpg").write_text("no picture")
+    code, out, error = stemline("detect", "walk/left/000000.png", "bad.jpg", "walk/right/000000.png", "--out", "seen")
+    assert (code, "bad.jpg" in error) == (1, True)
+    lines = [json.loads(line) for line in out.splitlines()]
+    assert [set(line["stems"][0]) for line in lines] == [{"xyxy", "confidence", "base_px", "top_px", "width_px"}] * 2
+    assert len(list((tmp_path / "seen").iterdir())) == 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["nowhere"], "does not exist"),
+        ([""], "path is empty"),
+        (["empty"], "holds no images"),
+        (["empty.mp4"], "not a video"),
+        (["walk/rig.yml"], "video"),
+        (["walk/left/000000.png"], "single image"),
+        (["walk", "--swap"], "swapped"),
+        (["walk/right", "walk/left"], "swapped"),
+        (["walk/left", "small"], "640x480 but the right is 320x240"),
+        (["walk", "--rig", "hd.yml"], "1280x720 images, but these are 640x480"),
+        (["walk", "--rig", "walk/left/000000.png"], "not UTF-8 text"),
+        (["walk/left", "--rig", "walk/rig.yml"], "one camera"),
+        (["walk/left", "--method", "paper"], "needs stereo"),
+        (["both.mp4"], "--rig"),
+        (["walk", "--min-confidence", "7"], "min_confidence"),
+    ],
+)
+def test_bad_input_gets_one_message_and_leaves_nothing(stemline, tmp_path, short_walk, frames, arguments, cause):
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "empty.mp4").touch()
+    write_folder(tmp_path / "small", [frames[0].right[::2, ::2]] * 12)
+    write_video(tmp_path / "both.mp4", [np.hstack([frames[0].left, frames[0].right])] * 2)
+    opencv_calibration.write(tmp_path / "hd.yml", sl.Rig.from_pinhole(900, 640, 360, 0.12, (1280, 720)))
+    code, out, error = stemline("survey", *arguments, "--out", "out", "--video")
+    assert (code, out) == (1, "")
+    assert cause in error.splitlines()[-1]
+    assert not (tmp_path / "out").exists()
+
+
+def test_results_are_replaced_only_when_asked_and_only_by_good_ones(stemline, tmp_path, short_walk):
+    assert stemline("survey", "walk", "--out", "out", "--video")[0] == 0
+    (tmp_path / "out/notes.txt").write_text("mine")
+    before = {path.name: path.read_bytes() for path in (tmp_path / "out").iterdir()}
+    assert "already holds results" in stemline("survey", "walk", "--out", "out")[2]
+    assert stemline("survey", "walk", "--out", "out", "--overwrite", "--swap")[0] == 1
+    assert {path.name: path.read_bytes() for path in (tmp_path / "out").iterdir()} == before
+    assert stemline("survey", "walk", "--out", "out", "--overwrite")[0] == 0
+    assert {path.name for path in (tmp_path / "out").iterdir()} == before.keys() - {"overlay.mp4"}
+
+
+def test_simulate_never_replaces_a_real_recording(stemline, short_walk):
+    code, _, error = stemline("simulate", "forest", "--out", short_walk, "--frames", 1, "--overwrite")
+    assert (code, "not simulated" in error) == (1, True)
+    assert len(list((short_walk / "left").iterdir())) == 12
+
+
+def test_a_fault_partway_keeps_the_frames_before_it(stemline, tmp_path, short_walk, frames):
+    cv2.imwrite("walk/right/000009.png", frames[9].right[:200])
+    code, _, error = stemline("survey", "walk", "--out", "out")
+    assert (code, "first 9 frames" in error) == (1, True)
+    assert np.loadtxt("out/trajectory.txt").shape == (9, 8)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
+def test_ctrl_c_leaves_valid_results_for_the_frames_done(tmp_path, walk_folder):
+    for side in ("left", "right"):
+        (tmp_path / side).mkdir()
+        for index in range(5000):
+            (tmp_path / side / f"{index}.jpg").symlink_to(walk_folder / side / f"{abs(index % 178 - 89):06}.jpg")
+    out = tmp_path / "out"
+    command = [
+        sys.executable,
+        "-m",
+        "stemline",
+        "survey",
+        tmp_path,
+        "--rig",
+        walk_folder / "rig.yml",
+        "--out",
+        out,
+        "--video",
+    ]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        while process.poll() is None and not any(path.stat().st_size > 1e6 for path in out.glob(".*/overlay.mp4")):
+            time.sleep(0.02)
+        process.send_signal(signal.SIGINT)
+        _, error = process.communicate(timeout=120)
+    assert (process.returncode, "Traceback" in error) == (130, False)
+    run = json.loads((out / "run.json").read_text())
+    assert run["ending"] == "interrupted"
+    assert 0 < len(np.loadtxt(out / "trajectory.txt")) == run["frames"] < 5000
+    with av.open(str(out / "overlay.mp4")) as video:
+        assert sum(1 for _ in video.decode(video=0)) == run["frames"]
+
+
+def test_help_needs_none_of_the_heavy_libraries():
+    probe = "import sys, stemline.cli; print(sorted({'numba', 'cv2', 'onnxruntime', 'torch'} & sys.modules.keys()))"
+    assert subprocess.check_output([sys.executable, "-c", probe], text=True).strip() == "[]"
