@@ -73,6 +73,14 @@ def test_a_thing_that_keeps_pace_with_the_camera_is_outvoted(walk, frames):
     assert drift(follow(walk.rig, crowded), walk.poses[:45]) < 4  # following it would give 100
 
 
+def test_a_sudden_turn_of_17_degrees(walk):
+    turn = sl.Pose.from_rotvec([0.05, 0.3, 0])
+    poses = [*walk.poses[30:34], *(pose @ turn for pose in walk.poses[34:37])]
+    steps = follow(walk.rig, [walk.shoot(30 + i, pose).frame for i, pose in enumerate(poses)])
+    assert {step.state for step in steps} == {"tracked"}
+    assert score_trajectory([step.world_from_camera for step in steps], poses)["end_error_m"] < 0.01
+
+
 def test_raw_frames_give_the_real_left_cameras_poses(walk, frames):
     crooked = CrookedRig(walk.rig)
     steps = follow(crooked.rig, map(crooked.frame, frames))

@@ -18,6 +18,7 @@ FAINTEST_GRADIENT = 1.5  # grey levels per pixel
 GRADIENT_KNEE = 6.0  # above this, a full-size residual comes from position more than from noise
 AGREEMENT_PX = 0.6
 BURNT_OUT = 250
+UNJUDGED = -1.0
 FEWEST_POINTS = 30
 SCALE_SAMPLES = 160
 
@@ -119,6 +120,16 @@ def _exposure(brightness: np.ndarray, seen: np.ndarray, weights: np.ndarray) -> 
 
 
 @kernel
+def _median_gain(brightness: np.ndarray, seen: np.ndarray, scratch: np.ndarray) -> tuple[float, float]:
+    """A first exposure, for before any point is trusted: a dark stem that has come in front would skew a mean."""
+    taken = 0
+    for i in range(0, len(seen), max(len(seen) // SCALE_SAMPLES, 1)):
+        scratch[taken] = (brightness[i] + 1) / (seen[i] + 1)
+        taken += seen[i] >= 0
+    return quantile(scratch[:taken], 0.5) if taken else 1.0, 0.0
+
+
+@kernel
 def _inner(first: np.ndarray, second: np.ndarray, weights: np.ndarray) -> float:
     total = np.float32(0)
     for i in range(len(weights)):
@@ -151,8 +162,9 @@ def _compare(
     The weight is Geman and McClure's, at the residuals' own scale, so that what moves is outvoted.
     """
     count, brightness, gradient = len(seen), points[BRIGHTNESS], points[GRADIENT]
+    first = count == 0 or trust[0] == UNJUDGED
     knee, one = np.float32(max(GRADIENT_KNEE / (1 << level), 1.5) ** 2), np.float32(1)
-    gain, offset = _exposure(brightness, seen, trust)
+    gain, offset = _median_gain(brightness, seen, weights) if first else _exposure(brightness, seen, trust)
     in_view = taken = 0
     for i in range(count):
         residuals[i] = np.float32(gain) * seen[i] + np.float32(offset) - brightness[i]
@@ -183,7 +195,7 @@ def align_level(
     """
     count = points.shape[1]
     seen, residuals = np.empty(count, np.float32), np.empty(count, np.float32)
-    trust, weights = np.ones(count, np.float32), np.empty(count, np.float32)
+    trust, weights = np.full(count, UNJUDGED, np.float32), np.empty(count, np.float32)
     hessian, step, pull = np.empty((6, 6)), np.empty(6), np.empty(6)
     shifted = np.zeros(3)
     for _ in range(6 + 3 * level):
@@ -225,9 +237,9 @@ def block_votes(points: np.ndarray, image: np.ndarray, pinhole: Pinhole, pose: n
     """For each block of the keyframe: how many of its full-size points are in view under `pose`, and how many agree."""
     count = points.shape[1]
     seen, residuals = np.empty(count, np.float32), np.empty(count, np.float32)
-    trust, weights = np.ones(count, np.float32), np.empty(count, np.float32)
+    trust, weights = np.full(count, UNJUDGED, np.float32), np.empty(count, np.float32)
     _sample(points, image, 0, pinhole, pose, seen)
-    for _ in range(4):  # the exposure settles as trust moves off what disagrees
+    for _ in range(3):  # the exposure settles as trust moves off what disagrees
         _compare(points, 0, seen, trust, residuals, weights)
     votes = np.zeros((image.shape[0] // block_px + 1, image.shape[1] // block_px + 1, 2), np.float32)
     for point in range(count):

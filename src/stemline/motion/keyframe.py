@@ -35,7 +35,7 @@ def smoothed(grey: np.ndarray) -> np.ndarray:
 
 def pyramid_of(grey: np.ndarray) -> list[np.ndarray]:
     levels = [smoothed(grey)]
-    while levels[-1].size > COARSEST_PIXELS and len(levels) < len(CELLS_BY_LEVEL):
+    while len(levels) < 2 or (levels[-1].size > COARSEST_PIXELS and len(levels) < len(CELLS_BY_LEVEL)):
         levels.append(cv2.pyrDown(levels[-1]))
     return levels
 
@@ -47,7 +47,7 @@ class Keyframe:
         self, left: np.ndarray, right: np.ndarray, pyramid: list[np.ndarray], pinhole: Pinhole, max_disparity: int
     ) -> None:
         self.pinhole, self._block_px = pinhole, max(round((left.size / BLOCKS) ** 0.5), 4)
-        self.left, self.right = pyramid[0], smoothed(right)
+        self.left, self.right, self._small = pyramid[0], smoothed(right), pyramid[-2]
         self.disparity = disparity(left, right, max_disparity)
         self._points = [
             select_points(image, level, max(round((image.size / cells) ** 0.5), 1), self.disparity, self.right, pinhole)
@@ -83,6 +83,17 @@ class Keyframe:
         if LEAST_STILL_SHARE < verdict.agreement < 1:
             still = self._points_in(~verdict.disagreeing)
             self._points = still if still[0].shape[1] > 2 * FEWEST_POINTS else self._points
+
+    def turn_toward(self, pyramid: list[np.ndarray], guess: Pose) -> Pose:
+        """`guess`, turned so that the middle of the keyframe falls where it looks most alike. For a sudden pan."""
+        height, width = self._small.shape
+        top, left = height // 4, width // 3
+        likeness = cv2.matchTemplate(
+            pyramid[-2], self._small[top : height - top, left : width - left], cv2.TM_CCOEFF_NORMED
+        )
+        x, y = (np.array(cv2.minMaxLoc(likeness)[3]) - [left, top]) * 2 ** (len(pyramid) - 2) / self.pinhole.focal_px
+        turn = Pose.from_rotvec([-np.arctan(y), np.arctan(x), 0])
+        return turn @ Pose(np.eye(3), guess.rotation.T @ guess.translation)
 
     def locate(self, pyramid: list[np.ndarray], blocks: np.ndarray | None = None) -> Pose | None:
         """current_from_keyframe from matched corners. Rough and slow, but it needs no guess."""

@@ -142,6 +142,7 @@ class Odometry:
         searches = (
             lambda: keyframe.align(pyramid, guess),
             lambda: keyframe.align(pyramid, guess, steady=moving_on, blocks=best.disagreeing),
+            lambda: keyframe.align(pyramid, keyframe.turn_toward(pyramid, guess), steady=moving_on),
             lambda: from_corners(None),
             lambda: from_corners(best.disagreeing),
         )
