@@ -1,6 +1,7 @@
 """The command, as a user meets it."""
 
 import json
+import re
 import shutil
 import signal
 import subprocess
@@ -167,3 +168,14 @@ def test_ctrl_c_leaves_valid_results_for_the_frames_done(tmp_path, walk_folder):
 def test_help_needs_none_of_the_heavy_libraries():
     probe = "import sys, stemline.cli; print(sorted({'numba', 'cv2', 'onnxruntime', 'torch'} & sys.modules.keys()))"
     assert subprocess.check_output([sys.executable, "-c", probe], text=True).strip() == "[]"
+
+
+def test_the_python_in_the_docs_runs(tmp_path, short_walk, monkeypatch, request):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "demo").mkdir()
+    short_walk.rename(tmp_path / "demo/walk")
+    for page, printed in (("README.md", "Tree(tree_id="), ("docs/python.md", "Track(track_id=")):
+        (example,) = re.findall(r"```python\n(.*?)```", (request.config.rootpath / page).read_text(), re.DOTALL)
+        lines = []
+        exec(example, {"print": lines.append})
+        assert printed in str(lines)

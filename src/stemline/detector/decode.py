@@ -139,7 +139,7 @@ def decode(cells: np.ndarray) -> np.ndarray:
 
 @kernel
 def contrasts(stems: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-    """The range of brightness across each of `decode`'s stems and its sides, averaged along it so that noise cancels."""
+    """The range of brightness across each stem and its sides, averaged along it so that noise cancels."""
     height, width, _ = pixels.shape
     ranges = np.empty(len(stems))
     for index, (_, across, base_x, base_y, top_x, top_y) in enumerate(stems):

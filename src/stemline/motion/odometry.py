@@ -132,6 +132,10 @@ class Odometry:
         def from_corners(blocks: np.ndarray | None) -> Alignment:
             return keyframe.align(pyramid, keyframe.locate(pyramid, blocks) or guess, coarsest=2, blocks=blocks)
 
+        def from_turning() -> Alignment:
+            turned = keyframe.align(pyramid, keyframe.turn_toward(pyramid, guess), steady=True)
+            return keyframe.align(pyramid, turned.current_from_keyframe, coarsest=len(pyramid) - 2)
+
         def worth(alignment: Alignment) -> float:
             """A jolt that no camera makes is more likely a vehicle's motion, so it needs more of the view behind it."""
             jolt_m = (alignment.current_from_keyframe @ guess.inverse()).distance_m
@@ -142,7 +146,7 @@ class Odometry:
         searches = (
             lambda: keyframe.align(pyramid, guess),
             lambda: keyframe.align(pyramid, guess, steady=moving_on, blocks=best.disagreeing),
-            lambda: keyframe.align(pyramid, keyframe.turn_toward(pyramid, guess), steady=moving_on),
+            from_turning,
             lambda: from_corners(None),
             lambda: from_corners(best.disagreeing),
         )
