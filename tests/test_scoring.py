@@ -59,6 +59,8 @@ def test_files_follow_tum_and_motchallenge(tmp_path):
         write_tracks(file, rows([4]))
     assert (tmp_path / "tracks.txt").read_text() == "1,4,1.00,1.00,10.00,50.00,1.00,-1,-1,-1\n"
     assert read_tracks(tmp_path / "tracks.txt") == rows([4])
+    (tmp_path / "resaved.txt").write_text('"1";4;1,0;1;10,00;50;1\n;;;\n')
+    assert read_tracks(tmp_path / "resaved.txt") == rows([4])
 
 
 def test_tracks_are_written_from_their_first_sighting_under_their_final_id(tmp_path):

@@ -140,6 +140,18 @@ def test_raw_frames_are_rectified_and_give_true_depths_at_their_own_pixels(crook
     assert np.median(np.abs(depth[near] / truth[near] - 1)) < 0.03
 
 
+def test_rows_that_are_out_of_line_are_mended_with_a_warning(walk, frames):
+    left, right = frames[0].left, frames[0].right
+    knocked = cv2.warpAffine(right, np.array([[1, 0, 0], [0.004, 1, 4.0]]), None)
+    rectifier = Rectifier.for_pair(walk.rig, left, knocked)
+    assert "out of line" in rectifier.warnings[0]
+    expected = sl.disparity(left, right)
+    assert (
+        np.mean(np.abs(sl.disparity(left, rectifier.right(knocked)) - expected) < 1)
+        > 0.9 * np.isfinite(expected).mean()
+    )
+
+
 def test_frames_that_the_camera_rectified_are_left_alone(crooked, walk, frames):
     rectifier = Rectifier.for_pair(crooked.rig, frames[0].left, frames[0].right)
     assert rectifier.left(frames[0].left) is frames[0].left

@@ -45,12 +45,12 @@ def survey(
         run = run_survey(frames, out, settings, video=video, overwrite=overwrite, carry_on=carry_on)
     for warning in run["warnings"]:
         complain("warning", warning)
-    found = f"{run['tracks']} stems tracked"
+    found = f"Stems tracked: {run['tracks']}."
     if frames.rig:
-        found += f", {run['trees']} of them seen well enough to map"
+        found += f" Seen well enough to map: {run['trees']}."
     rate = run["frames"] / run["timings"]["total_s"]
     print(
-        f"{run['frames']} frames ({run['keyframes']} keyframes) at {rate:.0f} frames/s: {found}.\nResults are in {out}"
+        f"{run['frames']} frames ({run['keyframes']} keyframes) at {rate:.0f} frames/s. {found}\nResults are in {out}"
     )
     if run["ending"] == "interrupted":
         complain("warning", f"Interrupted. The results cover the first {run['frames']} frames.")

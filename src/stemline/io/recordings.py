@@ -166,7 +166,7 @@ def _check_alike(left: Source, right: Source) -> None:
 def _is_side_by_side(source: Source, has_rig: bool) -> bool:
     """By whether the halves of the first frame that shows anything have the same things on about the same rows."""
     width, height = size_of(source.first)
-    if width % 2 == 0 and width >= 1.5 * height:
+    if width % 2 == 0 and width >= (1.5 if has_rig else 2) * height:
         for _, (_, image) in zip(range(30), source.pictures(lambda _: None), strict=False):
             left, right = _halves(as_grey(image))
             if left.std() > 5:

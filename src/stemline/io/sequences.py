@@ -1,5 +1,6 @@
 """Trajectories (TUM, KITTI) and tracks (MOTChallenge) as text."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TextIO
@@ -61,14 +62,17 @@ def read_tracks(path: Path) -> np.ndarray:
 
 def holds_tracks(path: Path) -> bool:
     """Rather than a trajectory: MOTChallenge rows have commas."""
-    return all("," in line for _, line in numbered_lines(path)[:1])
+    return all(re.search("[,;]", line) for _, line in numbered_lines(path)[:1])
 
 
 def _read_numbers(path: Path) -> np.ndarray:
     rows: list[list[float]] = []
     for number, line in numbered_lines(path):
+        cells = re.findall(r'[^,;"\s]+', line.replace(",", ".") if ";" in line else line)
+        if not cells:
+            continue
         try:
-            rows.append([float(cell) for cell in line.replace(",", " ").split()])
+            rows.append([float(cell) for cell in cells])
         except ValueError:
             rows.append([np.nan])
         if not np.isfinite(sum(rows[-1])) or len(rows[-1]) != len(rows[0]):

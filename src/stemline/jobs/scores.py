@@ -34,7 +34,9 @@ def score(result: Path, truth: Path, with_tracks: bool = True) -> dict[str, floa
             listed = listed[np.isfinite(listed).all(axis=1)]
             scores |= score_trees(listed, stems[:, :3], stems[:, 3] > 0, true[0] @ found[0].inverse())
     if "tracks" in shared and with_tracks:
-        scores |= score_tracks(read_tracks(ours["tracks"]), read_tracks(theirs["tracks"]))
+        true_boxes = read_tracks(theirs["tracks"])
+        if true_boxes["confidence"].any() or not scores:
+            scores |= score_tracks(read_tracks(ours["tracks"]), true_boxes)
     if not scores:
         raise InputError(f"{result} and {truth} have nothing to compare. Both must hold tracks, or both a trajectory.")
     return scores

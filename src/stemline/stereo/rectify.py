@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from scipy.optimize import least_squares
 
 from stemline.core.boxes import clip_boxes
 from stemline.core.errors import InputError
@@ -40,6 +41,7 @@ class Rectifier:
         self.size = size
         self.row_error_px: float | None = None
         self._rig = rig
+        self._row_mend: np.ndarray | None = None
         self.pinhole, *self._turns = rig.rectification(size)
         self.remaps = not (already_rectified or rig.is_rectified)
         if self.remaps:
@@ -67,9 +69,11 @@ class Rectifier:
         if fit.behind_share > 0.5 or (out_of_line and any(other.clearly_beats(fit) for other in swapped)):
             raise InputError(
                 "The cameras seem swapped: things lie further right in the right image than in the left. "
-                "Exchange left and right (--swap)."
+                "Exchange left and right; `stemline survey` has --swap for that."
             )
         rectifier.row_error_px = fit.row_error_px
+        if fit.row_error_px > ALIGNED_ROWS_PX:
+            rectifier._line_up_rows(left_px, right_px)
         return rectifier
 
     @property
@@ -77,15 +81,19 @@ class Rectifier:
         if self.row_error_px is None or self.row_error_px <= ALIGNED_ROWS_PX:
             return []
         return [
-            f"The cameras' rows are {self.row_error_px:.1f} px out of line after rectification, "
-            "so depths are sparse and may be wrong. Calibrate again."
+            f"The cameras' rows are {self.row_error_px:.1f} px out of line after rectification. They were lined up "
+            "from the images, but a calibration that far off can also misjudge depth. Calibrate again."
         ]
 
     def left(self, image: np.ndarray) -> np.ndarray:
         return self._remap(image, 0)
 
     def right(self, image: np.ndarray) -> np.ndarray:
-        return self._remap(image, 1)
+        image = self._remap(image, 1)
+        if self._row_mend is None:
+            return image
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        return cv2.warpAffine(image, self._row_mend, self.size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
 
     def rectified_pixels(self, pixels: np.ndarray, side: int = 0) -> np.ndarray:
         """Where (N, 2) pixels of the left (0) or right (1) image lie once rectified."""
@@ -123,6 +131,14 @@ class Rectifier:
         if not self.remaps:
             return image
         return cv2.remap(image, *self._maps[side], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+
+    def _line_up_rows(self, left_px: np.ndarray, right_px: np.ndarray) -> None:
+        """Fit the right image's row as a plane over the left's, robustly."""
+        left_px, right_px = self.rectified_pixels(left_px, 0), self.rectified_pixels(right_px, 1)
+        terms = np.column_stack([right_px[:, 0], left_px[:, 1], np.ones(len(left_px))])
+        start = [0, 1, np.median(right_px[:, 1] - left_px[:, 1])]
+        plane = least_squares(lambda p: terms @ p - right_px[:, 1], start, loss="cauchy", x_scale="jac").x
+        self._row_mend = np.array([[1, 0, 0], plane])
 
     def _fit(self, left_px: np.ndarray, right_px: np.ndarray) -> _Fit:
         return _Fit.of(self.rectified_pixels(left_px, 0), self.rectified_pixels(right_px, 1))

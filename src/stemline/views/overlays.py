@@ -45,7 +45,7 @@ def draw_detections(image: np.ndarray, detections: Detections) -> np.ndarray:
 def draw_disparity(image: np.ndarray, disparity: np.ndarray) -> np.ndarray:
     """The image above its disparities: near is red, far is blue, unknown is black."""
     known = np.isfinite(disparity)
-    nearest = max(float(np.percentile(disparity[known], 99.5)), 1) if known.any() else 1
+    nearest = max(float(np.percentile(disparity[known], 98)), 1) if known.any() else 1
     colours = cv2.applyColorMap(
         cv2.convertScaleAbs(np.nan_to_num(disparity), alpha=235 / nearest, beta=20), cv2.COLORMAP_TURBO
     )
