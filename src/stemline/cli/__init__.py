@@ -37,6 +37,12 @@ def main() -> None:
     except StemlineError as error:
         complain("error", str(error))
         sys.exit(1)
+    except ImportError as error:
+        if error.name != "cv2":
+            raise
+        mend = "pip install --force-reinstall --no-deps opencv-python-headless"
+        complain("error", f"OpenCV cannot be loaded ({error}). Its wheels overwrite each other; run: {mend}")
+        sys.exit(1)
     except OSError as error:
         complain("error", f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}.")
         sys.exit(1)
