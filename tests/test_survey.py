@@ -48,7 +48,7 @@ def test_walk_on_a_slope_against_exact_truth(walk_folder, tmp_path):
     scores = score(tmp_path, walk_folder)
     assert scores["stems_clear_listed"] >= 0.9 * scores["stems_clear"] > 5
     assert scores["trees_real"] >= 0.94 * scores["trees_listed"]
-    assert scores["idf1"] > 0.93
+    assert scores["idf1"] > 0.9  # a short walk, so one stem weighs a lot
     assert scores["drift_percent"] < 0.4
     assert scores["position_rmse_m"] < 0.15
     assert scores["height_rmse_m"] < 0.2

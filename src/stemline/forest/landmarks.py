@@ -10,16 +10,17 @@ from stemline.forest import stem_filter, stem_view
 from stemline.forest.ground import Ground
 from stemline.forest.sightings import Sightings
 from stemline.forest.upright import Upright
+from stemline.motion.keyframe import NO_DISPARITY
 from stemline.motion.odometry import Step
 from stemline.tracking.model import Prediction, TrackModel
 from stemline.tracking.paper import PaperTracks
 
-SURE_REACH_M = 12.0  # nearer stems are always taken up, unless their disparity is under FAINTEST_DISPARITY_PX
+SURE_REACH_M = 11.5  # nearer stems are always taken up, unless their disparity is under FAINTEST_DISPARITY_PX
 FAINTEST_DISPARITY_PX = 2.5
-CLEAR_DISPARITY_PX = 4.5  # further ones need this much, pixels this small, and this width
+CLEAR_DISPARITY_PX = 5.2  # further ones need this much, pixels this small, and this width
 CLEAR_PIXEL_M = 0.029
 CLEAR_WIDTH_PX = 9.0
-NO_DISPARITY = np.zeros((0, 0), np.float32)
+HIGHEST_BASE_M = 0.6
 
 
 class Landmarks(TrackModel):
@@ -83,8 +84,17 @@ class Landmarks(TrackModel):
     def _worth_starting(self, detections: Sightings, unmatched: np.ndarray) -> np.ndarray:
         sightings = detections.table[unmatched]
         depth_m = self._pinhole.depth_m(sightings["disparity"].mean(axis=1))
-        clear = (depth_m < SURE_REACH_M) | (sightings["width"] >= CLEAR_WIDTH_PX)
-        return unmatched[clear & sightings["whole"] & (depth_m < _reach_m(self._pinhole, self._range_m))]
+        wide, in_reach = sightings["width"] >= CLEAR_WIDTH_PX, depth_m < _reach_m(self._pinhole, self._range_m)
+        worthy = in_reach & sightings["whole"] & (wide | (depth_m < SURE_REACH_M))
+        for row in np.flatnonzero(worthy & ~wide & sightings["base_seen"]):
+            worthy[row] = not self._hangs_in_the_air(sightings[row])
+        return unmatched[worthy]
+
+    def _hangs_in_the_air(self, sighting: np.ndarray) -> bool:
+        """A far, thin stem can take on the disparity of something nearer. Its base then ends well above the ground."""
+        base = self._pinhole.lift(sighting["x"][0], sighting["end_y"][0], sighting["disparity"][0])
+        x, y, z = Pose.from_matrix(self._pose) @ base
+        return z - self.ground.height_m(x, y) > HIGHEST_BASE_M
 
     def _append(self, detections: Sightings, started: np.ndarray) -> None:
         if len(started):

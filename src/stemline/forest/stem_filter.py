@@ -38,8 +38,8 @@ LANDMARK = np.dtype(
 Row = Any  # one record of LANDMARK or SIGHTING
 Slopes = tuple[float, float, float, float]
 
-CLOSE_M = 12.0
-CLOSE_PIXEL_M = 0.024
+CLOSE_M = 11.0
+CLOSE_PIXEL_M = 0.021
 SHORTEST_M = 1.5
 DEEPEST_M = 3.0  # of a stem that a crest, a thicket or the image's edge may hide
 LEAN_SD = 0.12

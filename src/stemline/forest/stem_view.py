@@ -11,6 +11,7 @@ from stemline.forest.stem_filter import drift_m, height_at_row, line_in_camera, 
 BASE_X, BASE_Y, TOP_X, TOP_Y, WIDTH, BASE_DISPARITY, TOP_DISPARITY, SLACK = range(8)
 NEAREST_M = 0.25
 SAMPLED_ROWS = 12
+GHOST_KEYFRAMES = 2
 UNSEEN_TOP_M = 3.0  # how much further a stem is drawn when its top has never been in view
 
 
@@ -110,6 +111,10 @@ def find_doubles(table: np.ndarray, rows: np.ndarray, keyframe: int) -> np.ndarr
             # Two that were just seen side by side are one only if their wood overlaps.
             doubt = 0.0 if a.last_keyframe == b.last_keyframe else 9.0
             wood = (0.4 * (a.diameter + b.diameter)) ** 2
+            unseen = a if a.last_keyframe < keyframe else b
+            if keyframe - unseen.last_keyframe >= GHOST_KEYFRAMES:
+                # Left behind by a better track. Its errors came from a neighbour's pixels, and exceed its covariance.
+                doubt, wood = 20.0, wood + 2 * min(unseen.covariance[0, 0] + unseen.covariance[1, 1], 0.06)
             xx = wood + doubt * (a.covariance[0, 0] + b.covariance[0, 0])
             yy = wood + doubt * (a.covariance[1, 1] + b.covariance[1, 1])
             xy = doubt * (a.covariance[0, 1] + b.covariance[0, 1])

@@ -8,6 +8,7 @@ import numpy as np
 
 from stemline.core.compute import inlined, kernel, quantile, solve_symmetric
 from stemline.core.rig import Pinhole
+from stemline.core.vectors import moved, turned, vector
 from stemline.stereo.subpixel import refine_disparity
 
 # Rows of a level's (FIELDS, N) points. The last six are d(brightness) / d(translation, rotation).
@@ -233,12 +234,25 @@ def _block(points: np.ndarray, point: int, pinhole: Pinhole, block_px: int) -> t
 
 
 @kernel
-def block_votes(points: np.ndarray, image: np.ndarray, pinhole: Pinhole, pose: np.ndarray, block_px: int) -> np.ndarray:
-    """For each block of the keyframe: how many of its full-size points are in view under `pose`, and how many agree."""
+def block_votes(
+    points: np.ndarray, image: np.ndarray, disparity: np.ndarray, pinhole: Pinhole, pose: np.ndarray, block_px: int
+) -> np.ndarray:
+    """For each block of the keyframe: how many of its full-size points are in view under `pose`, and how many agree.
+
+    Where the image's `disparity` is given (it may be empty), points that something nearer hides are not in view.
+    """
     count = points.shape[1]
     seen, residuals = np.empty(count, np.float32), np.empty(count, np.float32)
     trust, weights = np.full(count, UNJUDGED, np.float32), np.empty(count, np.float32)
     _sample(points, image, 0, pinhole, pose, seen)
+    for point in range(count if disparity.size else 0):
+        if seen[point] >= 0:
+            ray = (float(points[RAY_X, point]), float(points[RAY_Y, point]), 1.0)
+            x, y, z = moved(turned(pose, ray), vector(pose[:, 3]), points[INVERSE_DEPTH, point])
+            scale = pinhole.focal_px / z
+            there = disparity[int(y * scale + pinhole.centre_y_px), int(x * scale + pinhole.centre_x_px)]
+            if there > 1.2 * scale * pinhole.baseline_m * points[INVERSE_DEPTH, point] + 1:
+                seen[point] = -1
     for _ in range(3):  # the exposure settles as trust moves off what disagrees
         _compare(points, 0, seen, trust, residuals, weights)
     votes = np.zeros((image.shape[0] // block_px + 1, image.shape[1] // block_px + 1, 2), np.float32)

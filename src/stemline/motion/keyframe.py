@@ -15,6 +15,7 @@ CELLS_BY_LEVEL = (4000, 1500, 1000, 700, 500, 400, 300)
 COARSEST_PIXELS = 2500
 FEWEST_POINTS = 120
 FEWEST_CORNERS = 8
+NO_DISPARITY = np.zeros((0, 0), np.float32)
 BLOCKS = 300
 BLOCK_AGREEMENT = 0.55
 LEAST_STILL_SHARE = 0.35
@@ -77,9 +78,9 @@ class Keyframe:
             align_level(points[level], pyramid[level], level, self.pinhole, pose, stiffness)
         return self._judge(pyramid[0], Pose.from_matrix(pose))
 
-    def drop_moving(self, earlier: np.ndarray, earlier_from_keyframe: Pose) -> None:
-        """Forget the regions that were elsewhere in an earlier image, unless they are most of the view."""
-        verdict = self._judge(earlier, earlier_from_keyframe)
+    def drop_moving(self, earlier: "Keyframe", earlier_from_keyframe: Pose) -> None:
+        """Forget the regions that were elsewhere in an earlier keyframe, unless they are most of the view."""
+        verdict = self._judge(earlier.left, earlier_from_keyframe, earlier.disparity)
         if LEAST_STILL_SHARE < verdict.agreement < 1:
             still = self._points_in(~verdict.disagreeing)
             self._points = still if still[0].shape[1] > 2 * FEWEST_POINTS else self._points
@@ -119,10 +120,10 @@ class Keyframe:
         good = found and len(inliers) >= FEWEST_CORNERS and np.isfinite([rotvec, translation]).all()
         return Pose.from_rotvec(rotvec, translation) if good else None
 
-    def _judge(self, image: np.ndarray, image_from_keyframe: Pose) -> Alignment:
+    def _judge(self, image: np.ndarray, image_from_keyframe: Pose, depth: np.ndarray = NO_DISPARITY) -> Alignment:
         """By area, not by points: a well textured vehicle can hold most points, but seldom most of the view."""
         pose = image_from_keyframe.as_matrix()[:3]
-        votes = block_votes(self._points[0], image, self.pinhole, pose, self._block_px)
+        votes = block_votes(self._points[0], image, depth, self.pinhole, pose, self._block_px)
         around = cv2.GaussianBlur(votes, (3, 3), 0)
         disagreeing, judged = around[..., 1] < BLOCK_AGREEMENT * around[..., 0], votes[..., 0] > 0
         overlap = float(votes[..., 0].sum()) / self._points[0].shape[1]

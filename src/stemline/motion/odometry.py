@@ -20,7 +20,7 @@ WORLD_FROM_FIRST_CAMERA = Pose(np.array([[1.0, 0, 0], [0, 0, 1], [0, -1, 0]]), n
 LEAST_AGREEMENT = 0.25
 JOLT_PENALTY = 0.35
 USUAL_ACCELERATION_M_S2 = 5.0
-FRESH_OVERLAP = 0.6
+FRESH_SHARE = 0.6
 SUSPECT_DROP = 0.8
 TRIES_BEFORE_RESTART = 3
 COASTING_S = 2.0
@@ -102,7 +102,7 @@ class Odometry:
             self._segment += 1
             self._failures, self._velocity, self._usual_agreement = 0, None, 1.0
         else:
-            keyframe.drop_moving(self._keyframe.left, self._world_from_keyframe.inverse() @ step.world_from_rectified)
+            keyframe.drop_moving(self._keyframe, self._world_from_keyframe.inverse() @ step.world_from_rectified)
         # Rounding in the chained rotations would grow with every keyframe.
         self._pose = Pose.from_rotvec(step.world_from_rectified.as_rotvec(), step.world_from_rectified.translation)
         self._keyframe, self._world_from_keyframe = keyframe, self._pose
@@ -171,7 +171,7 @@ class Odometry:
             moved.distance_m > settings.keyframe_m
             or moved.angle_rad > settings.keyframe_rad
             or self._pose_time_s - self._keyframe_time_s >= settings.keyframe_s
-            or alignment.overlap < FRESH_OVERLAP
+            or alignment.overlap * alignment.agreement < FRESH_SHARE
         )
 
     def _step(self, pose: Pose, state: State, wants_keyframe: bool) -> Step:
