@@ -15,3 +15,7 @@ class RigError(InputError):
 
 class OutputError(StemlineError):
     """Results cannot be written where they were asked for."""
+
+
+class MissingExtra(StemlineError):
+    """An optional library is not installed."""

@@ -75,7 +75,7 @@ class StemMap:
         for number, segment in enumerate(self._segments):
             live = [(self.tracker.ledger, self.landmarks.table)] if segment is self._segments[-1] else []
             for ledger, landmarks in segment.ended + live:
-                trees += mapped_trees(ledger, landmarks, number, segment.level_from_world.as_matrix(), *limits)
+                trees += mapped_trees(ledger, landmarks, number, segment.level_from_world, *limits)
         return trees
 
     def _remember(self, rows: np.ndarray) -> None:

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stemline.core.pose import Pose
+
 VAGUEST_M = 0.28
 LEAST_FOUND_SHARE = 0.4
 PROPOSED_SIGHTINGS_FACTOR = 2
@@ -41,16 +43,15 @@ def mapped_trees(
     ledger: np.ndarray,
     landmarks: np.ndarray,
     segment: int,
-    level_from_world: np.ndarray,
+    level_from_world: Pose,
     min_sightings: int,
     breast_height_m: float,
 ) -> list[Tree]:
-    """The landmarks that were seen often and closely enough to count. `level_from_world` is a 4x4 matrix."""
+    """The landmarks that were seen often and closely enough to count."""
     line, covariance = landmarks["line"], landmarks["covariance"]
     steps = np.column_stack([line[:, 2:], np.ones(len(line))])
-    h = landmarks["foot"] + breast_height_m / (steps @ level_from_world[2, :3])
-    points = np.column_stack([line[:, :2], landmarks["height"]]) + h[:, None] * steps
-    points = points @ level_from_world[:3, :3].T + level_from_world[:3, 3]
+    h = landmarks["foot"] + breast_height_m / (steps @ level_from_world.rotation[2])
+    points = level_from_world @ (np.column_stack([line[:, :2], landmarks["height"]]) + h[:, None] * steps)
     sd = np.sqrt(
         sum(covariance[:, i, i] + 2 * h * covariance[:, i, i + 2] + h * h * covariance[:, i + 2, i + 2] for i in (0, 1))
     )

@@ -55,11 +55,9 @@ def run_survey(
         keyframes, surveying_s, ending, started = 0, 0.0, "complete", time.perf_counter()
         try:
             for frame in recording:
-                surveying_s -= time.perf_counter()
-                try:
-                    view = survey.update(frame)
-                finally:
-                    surveying_s += time.perf_counter()
+                before = time.perf_counter()
+                view = survey.update(frame)
+                surveying_s += time.perf_counter() - before
                 tracks.add(len(times_s), view.tracks)
                 times_s.append(frame.time_s)
                 lost.append(view.state is State.LOST)

@@ -120,10 +120,12 @@ class Keyframe:
         good = found and len(inliers) >= FEWEST_CORNERS and np.isfinite([rotvec, translation]).all()
         return Pose.from_rotvec(rotvec, translation) if good else None
 
-    def _judge(self, image: np.ndarray, image_from_keyframe: Pose, depth: np.ndarray = NO_DISPARITY) -> Alignment:
+    def _judge(
+        self, image: np.ndarray, image_from_keyframe: Pose, its_disparity: np.ndarray = NO_DISPARITY
+    ) -> Alignment:
         """By area, not by points: a well textured vehicle can hold most points, but seldom most of the view."""
         pose = image_from_keyframe.as_matrix()[:3]
-        votes = block_votes(self._points[0], image, depth, self.pinhole, pose, self._block_px)
+        votes = block_votes(self._points[0], image, its_disparity, self.pinhole, pose, self._block_px)
         around = cv2.GaussianBlur(votes, (3, 3), 0)
         disagreeing, judged = around[..., 1] < BLOCK_AGREEMENT * around[..., 0], votes[..., 0] > 0
         overlap = float(votes[..., 0].sum()) / self._points[0].shape[1]

@@ -23,6 +23,7 @@ USUAL_ACCELERATION_M_S2 = 5.0
 FRESH_SHARE = 0.6
 SUSPECT_DROP = 0.8
 TRIES_BEFORE_RESTART = 3
+TRIES_BEFORE_TRUST = 3
 COASTING_S = 2.0
 FAINTEST_CONTRAST = 2.0
 CLEAR_CONTRAST = 8.0
@@ -114,7 +115,7 @@ class Odometry:
         rectifier = Rectifier.for_pair(self.rig, left, right)
         if rectifier is None and min(pyramid_of(as_grey(image))[-1].std() for image in (left, right)) > CLEAR_CONTRAST:
             self._undecided += 1
-        return rectifier or (Rectifier(self.rig, size_of(left)) if self._undecided >= TRIES_BEFORE_RESTART else None)
+        return rectifier or (Rectifier(self.rig, size_of(left)) if self._undecided >= TRIES_BEFORE_TRUST else None)
 
     def _coast(self, time_s: float) -> Pose:
         if self._velocity is None:

@@ -5,14 +5,10 @@ from typing import Any
 import numpy as np
 
 from stemline.core.boxes import box_iou
-from stemline.core.errors import InputError, StemlineError
+from stemline.core.errors import InputError, MissingExtra
 from stemline.tracking.tracker import match
 
 MATCH_IOU = 0.5
-
-
-class MissingExtra(StemlineError):
-    """An optional library is not installed."""
 
 
 def score_tracks(found: np.ndarray, truth: np.ndarray) -> dict[str, float]:

@@ -72,13 +72,13 @@ class Rectifier:
                 "Exchange left and right; `stemline survey` has --swap for that."
             )
         rectifier.row_error_px = fit.row_error_px
-        if fit.row_error_px > ALIGNED_ROWS_PX:
+        if out_of_line:
             rectifier._line_up_rows(left_px, right_px)
         return rectifier
 
     @property
     def warnings(self) -> list[str]:
-        if self.row_error_px is None or self.row_error_px <= ALIGNED_ROWS_PX:
+        if self._row_mend is None:
             return []
         return [
             f"The cameras' rows are {self.row_error_px:.1f} px out of line after rectification. They were lined up "
