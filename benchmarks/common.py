@@ -1,6 +1,9 @@
 """What the benchmarks share."""
 
 import os
+import shutil
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -28,3 +31,15 @@ def table(title, header, rows):
     print(f"\n### {title}\n\n| " + " | ".join(header) + " |\n|" + "---|" * len(header))
     for row in rows:
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
+
+
+def stemline(*arguments):
+    """Run the installed command, and give what it printed."""
+    command = [Path(sys.executable).with_name("stemline"), *map(str, arguments)]
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def fresh(folder):
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    return folder

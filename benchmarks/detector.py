@@ -1,54 +1,64 @@
-"""The detector on real forest photos that it never trained on, and its speed."""
-
-import csv
-from collections import defaultdict
+"""The detector on real forest photos that it never trained on: in other light, and at the sizes of Table 2."""
 
 import cv2
 import numpy as np
 from common import DATA, race, table
 
 import stemline as sl
-from stemline.core.boxes import box_iou, stem_boxes
+from stemline.io.images import read_image
+from stemline.io.labels.reading import open_labels
+from stemline.scoring.detections import Case, precision_curves
 
-FOLDER = DATA / "stems/forest-labelled"
+CHANGES = {
+    "as shot": lambda image: image,
+    "grey": lambda image: cv2.cvtColor(image, cv2.COLOR_BGR2GRAY),
+    "a quarter as bright": lambda image: image // 4,
+    "gamma 2, at 60% brightness": lambda image: (0.6 * 255 * (image / 255) ** 2).astype(np.uint8),
+    "blurred 9 px sideways": lambda image: cv2.blur(image, (9, 1)),
+    "blurred 15 px sideways": lambda image: cv2.blur(image, (15, 1)),
+    "blurred 15 px downward": lambda image: cv2.blur(image, (1, 15)),
+}
+# Rows and columns, with the paper's AP50 in its own forest.
+TABLE_2 = {
+    (96, 288): 0.59,
+    (128, 352): 0.63,
+    (160, 416): 0.79,
+    (192, 480): 0.85,
+    (224, 544): 0.87,
+    (256, 608): 0.89,
+    (288, 672): 0.88,
+}
 
 
-def average_precision(photos, least_iou):
-    """A detection that matches no scored stem is dropped if it is under 20 px wide or lies on an ignored stem."""
-    verdicts = []
-    for found, stems, ignored in photos:
-        overlaps, excused = box_iou(found.xyxy, stems), box_iou(found.xyxy, ignored).max(axis=1, initial=0) >= 0.3
-        for row, (left, _, right, _) in enumerate(found.xyxy):
-            if overlaps[row].max(initial=0) >= least_iou:
-                overlaps[:, overlaps[row].argmax()] = 0
-                verdicts.append((found.confidence[row], 1))
-            elif right - left >= 20 and not excused[row]:
-                verdicts.append((found.confidence[row], 0))
-    hits = np.array([hit for _, hit in sorted(verdicts, reverse=True)])
-    precision = np.maximum.accumulate((np.cumsum(hits) / np.arange(1, len(hits) + 1))[::-1])[::-1]
-    return precision @ hits / sum(len(stems) for _, stems, _ in photos)
+def precisions(detector, change=CHANGES["as shot"]):
+    """AP at IoU 0.50 to 0.75."""
+    with open_labels(DATA / "stems/forest-labelled") as labels:
+        cases = [
+            Case(detector.detect(change(read_image(photo.path))), photo.stems([]), photo.stems([], ignored=True))
+            for photo in labels.photos
+        ]
+    return precision_curves(cases, wide_only=True).mean(axis=1)
 
 
-def photos(detector, flags):
-    labels = defaultdict(list)
-    with (FOLDER / "stems.csv").open() as file:
-        for name, *numbers in list(csv.reader(file))[1:]:
-            labels[name].append(numbers)
-    for name, rows in labels.items():
-        image, rows = cv2.imread(str(FOLDER / "images" / name), flags), np.array(rows, float)
-        boxes = stem_boxes(rows[:, :4].reshape(-1, 2, 2), rows[:, 4], image.shape[1::-1])
-        yield detector.detect(image), boxes[rows[:, 5] == 0], boxes[rows[:, 5] == 1]
+def photo_at(size):
+    return cv2.resize(read_image(DATA / "stems/forest-labelled/images/p003.jpg"), size)
 
 
 def main():
-    detector, rows = sl.StemDetector(min_confidence=0.05), []
-    for name, flags in (("colour", cv2.IMREAD_COLOR), ("grey", cv2.IMREAD_GRAYSCALE)):
-        seen = list(photos(detector, flags))
-        scores = [average_precision(seen, least) for least in np.linspace(0.5, 0.75, 6)]
-        image = cv2.resize(cv2.imread(str(FOLDER / "images/p003.jpg"), flags), (640, 480))
-        (seconds,) = race([lambda image=image: detector.detect(image)], rounds=100)
-        rows.append([name, f"{scores[0]:.2f}", f"{np.mean(scores):.2f}", f"{1e3 * seconds:.1f}"])
-    table("Detector (24 real photos, model-labelled)", ["images", "AP50", "AP50-75", "ms at VGA"], rows)
+    rows = []
+    for name, change in CHANGES.items():
+        all_finds, sure = (precisions(sl.StemDetector(least), change) for least in (0.05, 0.5))
+        rows.append([name, *(f"{score:.3f}" for score in (all_finds[0], all_finds.mean(), sure[0]))])
+    table("Detector (24 real photos, model-labelled)", ["photos", "AP50", "AP50-75", "AP50 at confidence 0.5"], rows)
+
+    image, rows = photo_at((640, 480)), []
+    for size, papers in TABLE_2.items():
+        scores = precisions(sl.StemDetector(0.05, input_size=size[::-1]))
+        detector = sl.StemDetector(input_size=size[::-1])
+        (seconds,) = race([lambda detector=detector: detector.detect(image)], rounds=200)
+        cells = (f"{score:.2f}" for score in (scores.mean(), *scores, papers))
+        rows.append([f"{size[0]}x{size[1]}", f"{1 / seconds:.0f}", *cells])
+    table("Table 2", ["input", "frames/s", "mean", *(f"AP{n}" for n in range(50, 80, 5)), "paper's AP50"], rows)
 
 
 if __name__ == "__main__":

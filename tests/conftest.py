@@ -1,9 +1,11 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from stemline.cli import main
 from stemline.jobs.simulation import write_walk
 from stemline.simulate.settings import WalkSettings
 from stemline.simulate.walk import Walk
@@ -39,3 +41,17 @@ def frames(walk_folder):
     import stemline as sl
 
     return list(sl.open_recording(walk_folder))
+
+
+@pytest.fixture
+def stemline(monkeypatch, capsys, tmp_path):
+    """Any exception but the exit itself fails the test, as a traceback would fail the user."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["stemline", *map(str, arguments)])
+        with pytest.raises(SystemExit) as exit_info:
+            main()
+        return exit_info.value.code or 0, *capsys.readouterr()
+
+    return run

@@ -15,22 +15,7 @@ import pytest
 from helpers import write_folder, write_video
 
 import stemline as sl
-from stemline.cli import main
 from stemline.io import opencv_calibration
-
-
-@pytest.fixture
-def stemline(monkeypatch, capsys, tmp_path):
-    """Any exception but the exit itself fails the test, as a traceback would fail the user."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["stemline", *map(str, arguments)])
-        with pytest.raises(SystemExit) as exit_info:
-            main()
-        return exit_info.value.code or 0, *capsys.readouterr()
-
-    return run
 
 
 @pytest.fixture

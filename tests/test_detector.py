@@ -1,12 +1,20 @@
+import json
+import math
+import struct
+import zlib
 from importlib.resources import files
 
 import cv2
 import numpy as np
 import pytest
+from label_sets import put
 
 import stemline as sl
 from stemline.core.boxes import box_iou
+from stemline.detector.darknet import decode_grid
 from stemline.detector.decode import decode
+from stemline.detector.model_file import read_model
+from stemline.io.images import read_image
 from stemline.training.targets import OUTLINE_POINTS, Labelled
 
 
@@ -82,3 +90,92 @@ def test_the_masked_stem_is_found_in_all_ten_real_shots(detector, data):
         ends = [np.flatnonzero(mask[row]).mean() for row in (rows[10], rows[-30])]
         box = np.array([[min(ends) - width, rows[0], max(ends) + width, rows[-1]]])
         assert box_iou(box, detector.detect(cv2.imread(str(photo))).xyxy).max() > 0.5, photo.name
+
+
+def test_decoding_the_papers_grid_is_eq_3_and_4():
+    cells = np.zeros((5, 7, 17))
+    cells[0] = -0.01  # just under a confidence of 0.5
+    cells[:, 2, 4] = [math.log(9), math.log(3), 0, math.log(2), 0]
+    cells[:, 2, 5] = [math.log(4), -9, 0, math.log(2), 0]  # a Jaccard index of 0.74 with the first
+    cells[:, 3, 6] = [0, -9, -9, math.log(2), 0]  # 0.12 with the first
+    found = decode_grid(cells, (0.05, 0.4), (680, 700), 0.5)
+    assert found.confidence == pytest.approx([0.9, 0.5])
+    assert found.xyxy == pytest.approx(np.array([[156, 110, 224, 390], [206, 160, 274, 440]]), abs=0.02)
+
+
+def with_exif_turn(image, suffix):
+    """Stored on its side, as a phone stores an upright photo."""
+    tiff = struct.pack("<2sHIHHHIII", b"II", 42, 8, 1, 0x112, 3, 1, 6, 0)
+    stored = cv2.imencode(
+        suffix,
+        cv2.rotate(image, cv2.ROTATE_90_COUNTERCLOCKWISE),
+        [cv2.IMWRITE_JPEG_QUALITY, 100] if suffix == ".jpg" else [],
+    )[1].tobytes()
+    if suffix == ".jpg":
+        return stored[:2] + b"\xff\xe1" + struct.pack(">H", len(tiff) + 8) + b"Exif\0\0" + tiff + stored[2:]
+    return (
+        stored[:33]
+        + struct.pack(">I", len(tiff))
+        + b"eXIf"
+        + tiff
+        + struct.pack(">I", zlib.crc32(b"eXIf" + tiff))
+        + stored[33:]
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "saved"),
+    [
+        ("turned.png", lambda grey: with_exif_turn(grey, ".png")),
+        ("turned.jpg", lambda grey: with_exif_turn(grey, ".jpg")),
+        ("colour.png", lambda grey: np.dstack([grey] * 3)),
+        ("alpha.png", lambda grey: np.dstack([grey] * 3 + [np.full_like(grey, 128)])),
+        ("16-bit.png", lambda grey: grey.astype(np.uint16) * 257),
+        ("16-bit.tif", lambda grey: np.dstack([grey] * 3 + [np.full_like(grey, 255)]).astype(np.uint16) * 257),
+        ("12-bit.png", lambda grey: grey.astype(np.uint16) * 16),
+        ("10-bit.pgm", lambda grey: grey.astype(np.uint16) * 4),
+    ],
+)
+def test_however_an_image_is_saved_it_gives_the_same_stems(name, saved, detector, frames, tmp_path):
+    grey = cv2.cvtColor(frames[0].left, cv2.COLOR_BGR2GRAY)
+    plain, found = detector.detect(grey), detector.detect(read_image(put(tmp_path / name, saved(grey))))
+    assert box_iou(plain.xyxy[plain.confidence > 0.6], found.xyxy).max(axis=1).min() > (0.9 if "jpg" in name else 0.999)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda model: b"", "not a stemline model"),
+        (lambda model: b"\x80\x04pickle", "not a stemline model"),
+        (lambda model: model[: len(model) // 2], "cut short"),
+        (lambda model: model.replace(b"stemline_", b"somebody_"), "not a stemline model"),
+        (lambda model: model[1000:], "damaged"),
+        (lambda model: model.replace(b"format\x12\x012", b"format\x12\x019"), "Upgrade"),
+        (lambda model: model.replace(b'"short_side_px":384', b'"short_side_px":385'), "damaged description"),
+    ],
+)
+@pytest.mark.parametrize("command", ["detect", "survey", "train"])
+def test_a_file_that_is_not_our_model_is_refused_by_name(spoil, message, command, stemline, tmp_path, walk_folder):
+    put(tmp_path / "other.onnx", spoil(read_model(None)[0]))
+    option = "--from" if command == "train" else "--model"
+    code, out, error = stemline(command, walk_folder / "left", "--out", "result.onnx", option, "other.onnx")
+    assert (code, out, error.count("\n")) == (1, "", 1)
+    assert "other.onnx" in error
+    assert message in error
+    assert [path.name for path in tmp_path.iterdir()] == ["other.onnx"]
+
+
+def test_the_shipped_model_claims_no_species(detector, walk, frames):
+    survey = sl.Survey(walk.rig)
+    for frame in frames[:30]:
+        survey.update(frame)
+    assert detector.species == ()
+    assert {(tree.species, tree.species_confidence) for tree in survey.trees()} == {("unknown", None)}
+
+
+def test_it_reaches_the_papers_ap_in_forests_it_has_never_seen(data, stemline):
+    model = files("stemline.detector") / "stems.onnx"
+    scores = json.loads(stemline("score", model, data / "stems/forest-labelled", "--json")[1])
+    assert scores["stems"] == 163
+    assert scores["ap50"] >= 0.87
+    assert scores["ap_mean"] >= 0.66

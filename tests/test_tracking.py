@@ -124,3 +124,12 @@ def test_any_boxes_give_distinct_positive_ids_and_finite_boxes(sequence):
         tracks = tracker.update(sl.Detections(boxes))
         assert len({track.track_id for track in tracks if track.track_id > 0}) == len(tracks)
         assert np.isfinite([track.box for track in tracks]).all()
+
+
+def test_a_tracks_class_is_the_vote_of_its_views():
+    tracker, classes = sl.Tracker(), []
+    for class_id, confidence in [(7, 0), (7, 0.4), (7, 0.4), (2, 0.9), (7, 0), (7, 0.3)]:
+        (track,) = tracker.update(sl.Detections([[10, 10, 50, 90]], None, [class_id], class_confidence=[confidence]))
+        classes.append(track.class_id)
+    assert classes == [7, 7, 7, 2, 2, 2]
+    assert tracker.ledger["class_confidence"] == pytest.approx([0.9**2 / (0.4 + 0.4 + 0.9 + 0.3)])

@@ -1,17 +1,21 @@
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import torch
 
 import stemline as sl
+from stemline.core.boxes import box_iou
 from stemline.detector import layout
-from stemline.training import fit as fitting
+from stemline.detector.model_file import read_model
+from stemline.training.export import export, load_weights
+from stemline.training.fit import adam_course, fit
 from stemline.training.loss import stem_loss
-from stemline.training.mix import draw
-from stemline.training.network import StemNetwork, export
+from stemline.training.mix import batch_of, draw
+from stemline.training.network import StemNetwork
 from stemline.training.photos import Photos, label_from_mask, load_photos
 from stemline.training.renders import render_views
-from stemline.training.targets import CENTRE_WEIGHT, SHAPE_WEIGHT
+from stemline.training.targets import BUILT, CENTRE_WEIGHT, SHAPE_WEIGHT
 
 
 @pytest.fixture(scope="module")
@@ -59,48 +63,57 @@ def test_every_crop_keeps_its_labels_on_its_stems(views, forked):
     assert np.mean(on_stem) > 0.85
 
 
-def test_it_learns_a_small_set_and_the_exported_file_finds_those_stems(views, tmp_path, monkeypatch):
-    monkeypatch.setattr(fitting, "BATCH", 2)
+def test_it_learns_a_small_set_and_the_exported_file_finds_those_stems(views, tmp_path):
     rng = np.random.default_rng(1)
     sample = max((draw(rng, views, Photos()) for _ in range(10)), key=lambda s: s.targets()[SHAPE_WEIGHT].sum())
-    losses = []
-    network = fitting.fit(
-        new_network(), lambda _: sample, 150, 0, tmp_path / "none.pt", lambda _, loss: losses.append(loss)
-    )
+    losses, course = [], adam_course(new_network(), 150, 2e-3, lambda _: batch_of([sample] * 2), stem_loss)
+    network = fit(course, tmp_path / "run.pt", lambda _, loss: losses.append(loss))
     assert losses[-1] < 0.25 * losses[0]
 
-    export(network, tmp_path / "model.onnx")
-    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    session = onnxruntime.InferenceSession(export(network).SerializeToString())
     for images in (sample.image[None], rng.integers(0, 255, (1, 64, 96, 3), np.uint8)):
         with torch.no_grad():
             expected = network(torch.from_numpy(images)).numpy()
         assert session.run(None, {"image": images})[0] == pytest.approx(expected, abs=1e-2, rel=1e-3)
     centres = session.run(None, {"image": sample.image[None]})[0][0, layout.CENTRE]
     assert np.mean(centres[sample.targets()[layout.CENTRE] > 0.95] > 0) > 0.8
-    assert sl.StemDetector(model=(tmp_path / "model.onnx").read_bytes()).detect(views[0].image).xyxy.shape[1] == 4
 
 
-def test_a_resumed_run_ends_like_an_unbroken_one(views, tmp_path, monkeypatch):
-    monkeypatch.setattr(fitting, "BATCH", 2)
-    monkeypatch.setattr(fitting, "CHECKPOINT_STEPS", 3)
-    done = []
+def test_the_shipped_file_gives_its_function_back_to_the_network(views):
+    model, network = read_model(None)[0], new_network()
+    load_weights(network, model)
+    images = layout.scaled(views[0].image, (256, 96))[None]
+    with torch.no_grad():
+        cells = network.eval()(torch.from_numpy(images)).numpy()
+    assert cells == pytest.approx(onnxruntime.InferenceSession(model).run(None, {"image": images})[0], abs=2e-3)
 
-    def train():
-        network = fitting.fit(
-            new_network(),
-            lambda rng: draw(rng, views, Photos()),
-            5,
-            0,
-            tmp_path / "run.pt",
-            lambda step, _: done.append(step),
-        )
-        return network.cells.weight.detach().numpy()
 
-    assert train() == pytest.approx(train(), abs=1e-6)
-    assert done == [1, 2, 3, 4, 5, 4, 5]
+def test_a_model_of_format_1_runs_and_can_be_tuned(views):
+    """It had no description, and no channel for built things."""
+    network = new_network()
+    load_weights(network, read_model(None)[0])
+    expected = sl.StemDetector().detect(views[0].image)
+    network.cells.weight.data, network.cells.bias.data = network.cells.weight[:12], network.cells.bias[:12]
+    old = export(network)
+    onnx.helper.set_model_props(old, {"stemline_format": "1"})
+    found = sl.StemDetector(model=old.SerializeToString()).examine(views[0].image)
+    assert found.artificial is None
+    assert box_iou(expected.xyxy, found.stems.xyxy).max(axis=1).min() > 0.98
+    load_weights(again := new_network(), old.SerializeToString())
+    assert torch.equal(again.cells.weight[:12], network.cells.weight)
+
+
+def test_streets_are_labelled_as_built_and_never_as_stems():
+    shown = [view for view in render_views(8, Photos(), seed=3) if (view.owner == BUILT).mean() > 0.01]
+    assert shown
+    for view in shown:
+        targets, built = view.targets(), view.owner[3::8, 2::4] == BUILT
+        assert targets[layout.ARTIFICIAL][built].all()
+        assert np.mean(targets[layout.CENTRE][built] > 0.5) < 0.1
 
 
 def test_real_photos_load(data):
-    photos = load_photos(data / "stems")
+    photos = load_photos(data, sl.StemDetector(0.15))
     assert len(photos.masked) > 250
-    assert len(photos.forests) == 161
+    assert len(photos.forests) == len(photos.whole) == 134
+    assert sum((street.owner == BUILT).any() for street in photos.streets) > 50

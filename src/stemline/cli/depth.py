@@ -16,7 +16,7 @@ def depth(
     overwrite: Overwrite = False,
 ) -> None:
     """Match one stereo pair: disparity.png, picture.png and, with a calibration, depth.tif."""
-    from stemline.jobs.shots import write_depth
+    from stemline.jobs.depth import write_depth
 
     known, warnings = write_depth((left, right), rig or [], rig_unit, max_disparity, out, overwrite)
     for warning in warnings:

@@ -1,39 +1,36 @@
 import json
-from contextlib import nullcontext
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from stemline.cli.terminal import MinConfidence, Overwrite, complain
-from stemline.core.errors import InputError
+from stemline.cli.terminal import MinConfidence, Model, Overwrite, complain
+
+
+class LabelFormat(StrEnum):
+    YOLO = "yolo"
+    COCO = "coco"
 
 
 def detect(
     images: Annotated[list[Path], typer.Argument(help="Photos, or folders of them.")],
     out: Annotated[Path | None, typer.Option(help="A folder for pictures of what was found.")] = None,
+    labels: Annotated[Path | None, typer.Option(help="A folder for a label set, to correct and train on.")] = None,
+    label_format: LabelFormat = LabelFormat.YOLO,
+    model: Model = None,
     min_confidence: MinConfidence = 0.5,
     overwrite: Overwrite = False,
 ) -> None:
     """Find the stems in photos. Prints one line of JSON for each photo."""
     from stemline.detector.network import StemDetector
-    from stemline.io.files import results_folder
-    from stemline.io.images import read_image, write_image
-    from stemline.jobs.shots import describe, find_photos, picture_names
-    from stemline.views.overlays import draw_detections
+    from stemline.jobs.detection import detect_photos
 
-    photos, detector, unreadable = find_photos(images), StemDetector(min_confidence), False
-    names = picture_names(photos)
-    with results_folder(out, names, overwrite) if out else nullcontext() as folder:
-        for photo, name in zip(photos, names, strict=True):
-            try:
-                image = read_image(photo)
-            except InputError as error:
-                complain("error", str(error))
-                unreadable = True
-                continue
-            detections = detector.detect(image)
-            print(json.dumps(describe(photo, detections)), flush=True)
-            if folder:
-                write_image(folder / name, draw_detections(image, detections))
+    detector, unreadable = StemDetector(min_confidence, model=model), False
+    for outcome in detect_photos(images, detector, out, labels, label_format.value, overwrite):
+        if isinstance(outcome, dict):
+            print(json.dumps(outcome), flush=True)
+        else:
+            complain("error", str(outcome))
+            unreadable = True
     raise typer.Exit(int(unreadable))

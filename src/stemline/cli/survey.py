@@ -4,9 +4,18 @@ from typing import Annotated
 
 import typer
 
-from stemline.cli.terminal import MinConfidence, Out, Overwrite, RigFiles, RigUnit, complain, progress, stop_requests
-
-INTERRUPTED = 130
+from stemline.cli.terminal import (
+    INTERRUPTED,
+    MinConfidence,
+    Model,
+    Out,
+    Overwrite,
+    RigFiles,
+    RigUnit,
+    complain,
+    progress,
+    stop_requests,
+)
 
 
 class Method(StrEnum):
@@ -23,6 +32,7 @@ def survey(
     method: Annotated[
         Method, typer.Option(help="How identity is kept; paper is Wells and Chung's.")
     ] = Method.LANDMARKS,
+    model: Model = None,
     min_confidence: MinConfidence = 0.5,
     video: Annotated[bool, typer.Option("--video", help="Also write overlay.mp4.")] = False,
     swap: Annotated[bool, typer.Option("--swap", help="Exchange the left and right images.")] = False,
@@ -42,7 +52,7 @@ def survey(
             advance()
             return not stop.is_set()
 
-        run = run_survey(frames, out, settings, video=video, overwrite=overwrite, carry_on=carry_on)
+        run = run_survey(frames, out, settings, model=model, video=video, overwrite=overwrite, carry_on=carry_on)
     for warning in run["warnings"]:
         complain("warning", warning)
     found = f"Stems tracked: {run['tracks']}."

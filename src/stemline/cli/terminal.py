@@ -16,7 +16,10 @@ RigFiles = Annotated[
     list[Path] | None, typer.Option("--rig", help="A KITTI or OpenCV calibration. Repeat it for one in several files.")
 ]
 RigUnit = Annotated[str | None, typer.Option(help="The unit of an OpenCV calibration: m, cm, mm or in.")]
+Model = Annotated[Path | None, typer.Option(help="A file from `stemline train`, in place of the shipped model.")]
 MinConfidence = Annotated[float, typer.Option(help="Drop detections below this.")]
+
+INTERRUPTED = 130
 
 _announced = threading.Event()
 

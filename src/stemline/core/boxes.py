@@ -29,12 +29,12 @@ class Box(NamedTuple):
 class Detections:
     """What a detector found in one image.
 
-    `xyxy` is (N, 4), `confidence` and `class_id` are (N,). `axis_px` is (N, 2, 2): each stem's base and top as (x, y).
-    `width_px` is the stem's own width along a row. A detector that gives only boxes gets an upright axis through each
-    box's middle and half the box's width, which is how a stem's box is defined.
+    `xyxy` is (N, 4); `confidence`, `class_id` and `class_confidence` are (N,). `axis_px` is (N, 2, 2): each stem's
+    base and top as (x, y). `width_px` is the stem's own width along a row. A detector that gives only boxes gets an
+    upright axis through each box's middle and half the box's width, which is how a stem's box is defined.
     """
 
-    __slots__ = ("axis_px", "class_id", "confidence", "width_px", "xyxy")
+    __slots__ = ("xyxy", "confidence", "class_id", "axis_px", "width_px", "class_confidence")  # noqa: RUF023
 
     def __init__(
         self,
@@ -43,6 +43,7 @@ class Detections:
         class_id: ArrayLike | None = None,
         axis_px: ArrayLike | None = None,
         width_px: ArrayLike | None = None,
+        class_confidence: ArrayLike | None = None,
     ) -> None:
         boxes = np.array(xyxy, dtype=float)
         if boxes.size == 0:
@@ -63,9 +64,10 @@ class Detections:
         self.class_id = np.zeros(count, int) if class_id is None else np.array(class_id, dtype=int)
         self.axis_px = np.array(axis_px, dtype=float)
         self.width_px = (boxes[:, 2] - boxes[:, 0]) / 2 if width_px is None else np.array(width_px, dtype=float)
-        shapes = (self.confidence.shape, self.class_id.shape, self.width_px.shape, self.axis_px.shape)
-        if shapes != ((count,), (count,), (count,), (count, 2, 2)):
-            raise InputError(f"Each of the {count} boxes needs one confidence, class_id, axis_px and width_px.")
+        self.class_confidence = np.ones(count) if class_confidence is None else np.array(class_confidence, dtype=float)
+        shapes = {self.confidence.shape, self.class_id.shape, self.width_px.shape, self.class_confidence.shape}
+        if shapes != {(count,)} or self.axis_px.shape != (count, 2, 2):
+            raise InputError(f"Each of the {count} boxes needs one {', '.join(self.__slots__[1:])}.")
 
     @staticmethod
     def from_stems(
@@ -77,13 +79,10 @@ class Detections:
         return len(self.xyxy)
 
     def __getitem__(self, rows: np.ndarray | slice) -> Detections:
-        return Detections(
-            self.xyxy[rows], self.confidence[rows], self.class_id[rows], self.axis_px[rows], self.width_px[rows]
-        )
+        return Detections(*(getattr(self, name)[rows] for name in self.__slots__))
 
     def __add__(self, other: Detections) -> Detections:
-        names = ("xyxy", "confidence", "class_id", "axis_px", "width_px")
-        return Detections(*(np.concatenate([getattr(self, name), getattr(other, name)]) for name in names))
+        return Detections(*(np.concatenate([getattr(self, name), getattr(other, name)]) for name in self.__slots__))
 
     def __repr__(self) -> str:
         return f"Detections({len(self)} boxes)"
@@ -99,6 +98,11 @@ def stem_boxes(axis_px: np.ndarray, width_px: np.ndarray, size: tuple[int, int])
 
 def clip_boxes(xyxy: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     return np.minimum(np.maximum(xyxy, 0), size * 2)
+
+
+def centred_shares(xyxy: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Centre x, centre y, width and height as shares of the image, which is how YOLO has a box."""
+    return np.hstack([(xyxy[:, :2] + xyxy[:, 2:]) / 2, xyxy[:, 2:] - xyxy[:, :2]]) / (size * 2)
 
 
 def box_areas(xyxy: np.ndarray) -> np.ndarray:

@@ -7,10 +7,7 @@ of cells. A cell on a stem's centre line describes the whole stem, in pixels of 
 import cv2
 import numpy as np
 
-from stemline.core.frame import as_bgr, size_of
-
-FORMAT_KEY = "stemline_format"
-FORMAT_VERSION = "1"
+from stemline.core.frame import as_bgr
 
 CELL_WIDTH_PX = 4
 CELL_HEIGHT_PX = 8
@@ -21,25 +18,24 @@ LOG_WIDTH = 2  # log(width / CELL_HEIGHT_PX)
 SLOPE = 3  # dx/dy of the centre line
 TO_TOP = 4  # log(1 + rows of cells to the canopy base)
 TO_BASE = 5  # log(1 + rows of cells to the ground)
-CHANNELS = 6
+ARTIFICIAL = 6  # logit of "this shows a person or something built"; on every cell
+CHANNELS = 7
 
 OFFSET_FLOOR_PX = 4.0
 SQUASH = 2
-SHORT_SIDE_PX = 384
-LONGEST_SIDE_PX = 1280
+LONGEST_RATIO = 10 / 3
 STRIDE_PX = 32
 
 
-def input_size(size: tuple[int, int]) -> tuple[int, int]:
-    """The network's (width, height) for an image: 512x192 for VGA."""
-    scale = min(SHORT_SIDE_PX / min(size), LONGEST_SIDE_PX / max(size))
+def input_size(size: tuple[int, int], short_side_px: int) -> tuple[int, int]:
+    """The network's (width, height) for an image: 512x192 for VGA and a short side of 384."""
+    scale = short_side_px * min(1 / min(size), LONGEST_RATIO / max(size))
     width, height = (max(round(side * scale / STRIDE_PX), 1) * STRIDE_PX for side in (size[0], size[1] / SQUASH))
     return width, height
 
 
-def network_input(image: np.ndarray) -> np.ndarray:
-    """uint8 BGR at `input_size`."""
-    target = input_size(size_of(image))
+def scaled(image: np.ndarray, target: tuple[int, int]) -> np.ndarray:
+    """uint8 BGR at the size `target`."""
     while image.shape[1] >= 2 * target[0]:  # halving is fast, and leaves the last step little to alias
         image = cv2.resize(image, (image.shape[1] // 2, max(image.shape[0] // 2, 1)), interpolation=cv2.INTER_AREA)
     return as_bgr(cv2.resize(image, target, interpolation=cv2.INTER_LINEAR))

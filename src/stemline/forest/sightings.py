@@ -46,6 +46,7 @@ class Sightings:
     xyxy: np.ndarray
     confidence: np.ndarray
     class_id: np.ndarray
+    class_confidence: np.ndarray
 
     def __len__(self) -> int:
         return len(self.table)
@@ -56,8 +57,8 @@ class Sightings:
         table = np.zeros(len(detections), SIGHTING)
         images = (keyframe.disparity, keyframe.left, keyframe.right)
         _sight(detections.axis_px, detections.width_px, detected, *images, keyframe.pinhole, up, up_sd, table)
-        kept = table["plausible"]
-        return Sightings(table[kept], detections.xyxy[kept], detections.confidence[kept], detections.class_id[kept])
+        columns = (table, detections.xyxy, detections.confidence, detections.class_id, detections.class_confidence)
+        return Sightings(*(column[table["plausible"]] for column in columns))
 
 
 @inlined

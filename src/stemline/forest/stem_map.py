@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from stemline.core.boxes import Detections
 from stemline.core.pose import Pose
+from stemline.detector.network import Findings
 from stemline.forest.landmarks import Landmarks, PaperLandmarks
 from stemline.forest.proposals import with_proposals
 from stemline.forest.settings import SurveySettings
@@ -28,8 +28,8 @@ class _Segment:
 
 
 class StemMap:
-    def __init__(self, settings: SurveySettings) -> None:
-        self._settings = settings
+    def __init__(self, settings: SurveySettings, species: tuple[str, ...]) -> None:
+        self._settings, self._species = settings, species
         self.landmarks = (PaperLandmarks if settings.method == "paper" else Landmarks)(settings.range_m)
         self.tracker = Tracker(self.landmarks, settings.min_sightings, self._remember)
         self._segments = [_Segment(np.zeros(3), np.zeros(3))]
@@ -44,14 +44,14 @@ class StemMap:
             self._segments.append(_Segment(start, self._segments[-1].level_from_world @ start))
         self.landmarks.ground.add(step.keyframe.disparity, step.keyframe.pinhole, step.world_from_rectified)
 
-    def sight(self, detections: Detections, step: Step) -> Sightings:
+    def sight(self, findings: Findings, step: Step) -> Sightings:
         """Check a keyframe's detections against its depth, add what they miss, and learn from them which way is up."""
         keyframe, pose, upright = step.keyframe, step.world_from_rectified, self.landmarks.upright
         assert keyframe is not None
-        stems = detections
+        stems = findings.stems
         if self._settings.method != "paper":
-            stems = with_proposals(detections, keyframe.disparity, keyframe.pinhole)
-        sightings = Sightings.of(stems, keyframe, upright.up @ pose.rotation, upright.sd_rad, len(detections))
+            stems = with_proposals(findings, keyframe.disparity, keyframe.pinhole)
+        sightings = Sightings.of(stems, keyframe, upright.up @ pose.rotation, upright.sd_rad, len(findings.stems))
         upright.add(sightings, keyframe.pinhole, pose)
         segment, level = self._segments[-1], upright.level_from_world()
         segment.level_from_world = Pose(level.rotation, segment.levelled_start - level @ segment.start)
@@ -71,7 +71,7 @@ class StemMap:
 
     def trees(self) -> list[Tree]:
         trees = []
-        limits = (self._settings.min_sightings, self._settings.breast_height_m)
+        limits = (self._settings.min_sightings, self._settings.breast_height_m, self._species)
         for number, segment in enumerate(self._segments):
             live = [(self.tracker.ledger, self.landmarks.table)] if segment is self._segments[-1] else []
             for ledger, landmarks in segment.ended + live:

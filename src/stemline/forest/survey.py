@@ -11,7 +11,8 @@ from stemline.core.frame import Frame
 from stemline.core.pose import Pose
 from stemline.core.rig import Rig
 from stemline.core.state import State
-from stemline.detector.network import Detector, StemDetector
+from stemline.detector.model_file import ModelSource
+from stemline.detector.network import Detector, StemDetector, examiner
 from stemline.forest.settings import SurveySettings
 from stemline.forest.stem_map import StemMap
 from stemline.forest.trees import Tree, unplaced_trees
@@ -37,12 +38,20 @@ class Survey:
     """Tracks and maps the stems in a recording's frames. With `rig` None it tracks them in one camera's image."""
 
     def __init__(
-        self, rig: Rig | None, settings: SurveySettings | None = None, detector: Detector | None = None
+        self,
+        rig: Rig | None,
+        settings: SurveySettings | None = None,
+        detector: Detector | None = None,
+        *,
+        model: ModelSource = None,
     ) -> None:
+        if detector and model:
+            raise InputError("Give a detector or a model, not both.")
         self.settings = settings = settings or SurveySettings()
         threads = core_count() if rig is None else max(core_count() // 2, 1)  # matching takes the other cores
-        self.detector = detector or StemDetector(settings.min_confidence, threads=threads)
-        self._run = _OneCamera(settings, self.detector) if rig is None else _Stereo(rig, settings, self.detector)
+        self.detector = detector or StemDetector(settings.min_confidence, threads=threads, model=model)
+        parts = (settings, self.detector, tuple(getattr(self.detector, "species", ())))
+        self._run = _OneCamera(*parts) if rig is None else _Stereo(rig, *parts)
 
     def update(self, frame: Frame) -> View:
         return self._run.update(frame)
@@ -67,20 +76,24 @@ class Survey:
 
 
 class _Stereo:
-    def __init__(self, rig: Rig, settings: SurveySettings, detector: Detector) -> None:
-        self._odometry, self._map, self._detector = Odometry(rig, settings), StemMap(settings), detector
+    def __init__(self, rig: Rig, settings: SurveySettings, detector: Detector, species: tuple[str, ...]) -> None:
+        self._odometry, self._map, self._examine = (
+            Odometry(rig, settings),
+            StemMap(settings, species),
+            examiner(detector),
+        )
         self.tracker, self.trees, self.trajectory = self._map.tracker, self._map.trees, self._map.trajectory
 
     def update(self, frame: Frame) -> View:
         step, sightings = self._odometry.follow(frame), None
         rectifier = self._odometry.rectifier
         if rectifier and step.wants_keyframe:
-            detecting = workers().submit(lambda: self._detector.detect(rectifier.left(frame.left)))
+            detecting = workers().submit(lambda: self._examine(rectifier.left(frame.left)))
             step = self._odometry.add_keyframe(step)
             if step.keyframe:
                 self._map.add_ground(step)
-            detections = detecting.result()
-            sightings = self._map.sight(detections, step) if step.keyframe else None
+            findings = detecting.result()
+            sightings = self._map.sight(findings, step) if step.keyframe else None
 
         # A guessed pose places nothing. A keyframe that begins a new segment needs no pose but its own.
         tracks = self.tracker.update(sightings, step) if step.state is State.TRACKED or step.keyframe else []
@@ -98,11 +111,11 @@ class _Stereo:
 
 
 class _OneCamera:
-    def __init__(self, settings: SurveySettings, detector: Detector) -> None:
+    def __init__(self, settings: SurveySettings, detector: Detector, species: tuple[str, ...]) -> None:
         if settings.method == "paper":
             raise InputError("The paper's method needs stereo. Give a stereo recording, or use the default method.")
         self._motion, self._detector = ImageMotion(keyframe_s=settings.keyframe_s), detector
-        self._model = ImageTracks(THINNEST_SHARE)
+        self._model, self._species = ImageTracks(THINNEST_SHARE), species
         self.tracker = Tracker(self._model, settings.min_sightings, self._remember)
         self._ended: list[Tree] = []
 
@@ -112,7 +125,7 @@ class _OneCamera:
         return View(None, self.tracker.update(detections, step), step.state, step.wants_keyframe)
 
     def trees(self) -> list[Tree]:
-        return self._ended + unplaced_trees(self.tracker.ledger[self._model.are_wide()], self.tracker.min_sightings)
+        return self._ended + self._trees_among(np.arange(len(self.tracker.ledger)))
 
     def trajectory(self) -> list[Pose]:
         return []
@@ -124,6 +137,8 @@ class _OneCamera:
         ]
 
     def _remember(self, rows: np.ndarray) -> None:
-        self._ended += unplaced_trees(
-            self.tracker.ledger[rows[self._model.are_wide()[rows]]], self.tracker.min_sightings
-        )
+        self._ended += self._trees_among(rows)
+
+    def _trees_among(self, rows: np.ndarray) -> list[Tree]:
+        wide = self.tracker.ledger[rows[self._model.are_wide()[rows]]]
+        return unplaced_trees(wide, self.tracker.min_sightings, self._species)

@@ -1,10 +1,11 @@
 """The tree list."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from stemline.core.pose import Pose
+from stemline.detector.network import UNKNOWN, species_name
 
 VAGUEST_M = 0.28
 LEAST_FOUND_SHARE = 0.4
@@ -27,16 +28,24 @@ class Tree:
     position_sd_m: float | None
     confidence: float
     segment: int | None
+    species: str = UNKNOWN
+    species_confidence: float | None = None
 
 
-def unplaced_trees(ledger: np.ndarray, min_sightings: int) -> list[Tree]:
+def _named(tree: Tree, entry: np.ndarray, species: tuple[str, ...]) -> Tree:
+    name = species_name(species, int(entry["class_id"]), float(entry["class_confidence"]))
+    return tree if name == UNKNOWN else replace(tree, species=name, species_confidence=float(entry["class_confidence"]))
+
+
+def unplaced_trees(ledger: np.ndarray, min_sightings: int, species: tuple[str, ...]) -> list[Tree]:
     """The stems that one camera followed."""
     reason = "one camera: positions and diameters need stereo"
-    rows = ledger[ledger["sightings"] >= min_sightings][["track_id", "sightings", "confidence"]].tolist()
-    return [
-        Tree(tree_id, None, None, None, None, None, views, "unplaced", reason, None, confidence, None)
-        for tree_id, views, confidence in rows
-    ]
+    trees = []
+    for entry in ledger[ledger["sightings"] >= min_sightings]:
+        tree_id, views, confidence = entry[["track_id", "sightings", "confidence"]].tolist()
+        tree = Tree(tree_id, None, None, None, None, None, views, "unplaced", reason, None, confidence, None)
+        trees.append(_named(tree, entry, species))
+    return trees
 
 
 def mapped_trees(
@@ -46,6 +55,7 @@ def mapped_trees(
     level_from_world: Pose,
     min_sightings: int,
     breast_height_m: float,
+    species: tuple[str, ...],
 ) -> list[Tree]:
     """The landmarks that were seen often and closely enough to count."""
     line, covariance = landmarks["line"], landmarks["covariance"]
@@ -74,5 +84,6 @@ def mapped_trees(
         tree_id, views, confidence = ledger[["track_id", "sightings", "confidence"]][row].tolist()
         x, y, z = points[row].tolist()
         status = "unanchored" if segment else "located"
-        trees.append(Tree(tree_id, x, y, z, None, None, views, status, reason, float(sd[row]), confidence, segment))
+        tree = Tree(tree_id, x, y, z, None, None, views, status, reason, float(sd[row]), confidence, segment)
+        trees.append(_named(tree, ledger[row], species))
     return trees

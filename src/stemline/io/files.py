@@ -1,10 +1,12 @@
 """Reading text, and writing a folder of results all or nothing."""
 
+import json
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from stemline.core.errors import InputError, OutputError
 
@@ -24,6 +26,13 @@ def read_text(path: Path, limit_mb: int = 1000) -> str:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Check that it is the right file, and save it as UTF-8.") from None
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}, line {error.lineno} is no valid JSON ({error.msg}). Export it again.") from None
 
 
 def numbered_lines(path: Path) -> list[tuple[int, str]]:
@@ -49,6 +58,7 @@ def results_folder(out: Path, names: Sequence[str], overwrite: bool) -> Iterator
                 if (out / name).is_dir():
                     shutil.rmtree(out / name)
                 if (scratch / name).exists():
+                    (out / name).parent.mkdir(parents=True, exist_ok=True)
                     (scratch / name).replace(out / name)
                 else:
                     (out / name).unlink(missing_ok=True)

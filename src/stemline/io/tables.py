@@ -14,13 +14,17 @@ SYNONYMS = {"diameter_cm": "dbh_cm"}
 
 
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
-    """Numbers get three decimals, and None an empty cell."""
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(columns)
-        writer.writerows(
-            [f"{row[name]:.3f}" if isinstance(row[name], float) else row[name] for name in columns] for row in rows
-        )
+        writer.writerows([_cell(row[name]) for name in columns] for row in rows)
+
+
+def _cell(value: Any) -> Any:
+    """Numbers get three decimals. Text that a spreadsheet would run as a formula gets an apostrophe."""
+    if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")):
+        return f"'{value}"
+    return f"{value:.3f}" if isinstance(value, float) else value
 
 
 def read_columns(path: Path, names: Sequence[str]) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 
 from stemline.core.errors import InputError
 from stemline.io.files import require
+from stemline.io.labels.results import holds_detections
 from stemline.io.sequences import holds_tracks, read_tracks, read_trajectory
 from stemline.io.tables import read_columns
 from stemline.scoring.tracks import score_tracks
@@ -40,6 +41,12 @@ def score(result: Path, truth: Path, with_tracks: bool = True) -> dict[str, floa
     if not scores:
         raise InputError(f"{result} and {truth} have nothing to compare. Both must hold tracks, or both a trajectory.")
     return scores
+
+
+def are_detections(result: Path) -> bool:
+    if require(result).is_dir():
+        return not _contents(result)
+    return result.suffix.lower() in (".onnx", ".zip", ".yaml") or holds_detections(result)
 
 
 def _contents(path: Path) -> dict[str, Path]:

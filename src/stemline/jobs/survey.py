@@ -34,6 +34,7 @@ def run_survey(
     out: Path,
     settings: SurveySettings,
     *,
+    model: Path | None = None,
     video: bool = False,
     overwrite: bool = False,
     carry_on: Callable[[], bool] = lambda: True,
@@ -48,7 +49,7 @@ def run_survey(
         )
     fault = None
     with results_folder(out, RESULTS, overwrite) as folder, ExitStack() as stack:
-        survey, tracks = Survey(recording.rig, settings), stack.enter_context(closing(TrackLog(folder)))
+        survey, tracks = Survey(recording.rig, settings, model=model), stack.enter_context(closing(TrackLog(folder)))
         overlay = stack.enter_context(closing(VideoWriter(folder / "overlay.mp4", recording.size))) if video else None
         times_s: list[float] = []
         lost: list[bool] = []
@@ -82,7 +83,7 @@ def run_survey(
             "format_version": FORMAT_VERSION,
             "stemline_version": version("stemline"),
             "ending": ending,
-            "inputs": _inputs(recording),
+            "inputs": _inputs(recording) | {"model": model and str(model)},
             "settings": settings.model_dump(),
             "model_sha256": getattr(survey.detector, "model_sha256", None),
             "frames": len(times_s),

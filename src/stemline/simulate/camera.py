@@ -20,7 +20,7 @@ AXIS_SAMPLES = 96
 class Shot:
     radiance: np.ndarray  # float32 BGR, before the sensor
     depth_m: np.ndarray  # infinite where the ray met nothing
-    stem_id: np.ndarray  # 0 where the pixel shows no stem
+    stem_id: np.ndarray  # 0 or ARTIFICIAL where the pixel shows no stem
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def render(scene: Scene, world_from_camera: Pose, focal_px: float, size: tuple[i
     cast_cards(cards, FIRST_SHAPE + len(scene.cones), scene.atlas, *view)
     radiance = shade(scene.cones, cards, scene.atlas, scene.light, scene.terrain.gradient, *view)
 
-    owners = np.concatenate([np.zeros(FIRST_SHAPE), scene.cones["stem_id"], np.zeros(len(cards))]).astype(np.int32)
+    owners = np.concatenate([np.zeros(FIRST_SHAPE), scene.cones["stem_id"], cards["stem_id"]]).astype(np.int32)
     return Shot(radiance, depth[::2, ::2].copy(), owners[shape[::2, ::2]])
 
 

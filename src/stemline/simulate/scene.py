@@ -14,6 +14,7 @@ from stemline.simulate.textures import Palette, mip_atlas, noise
 VIEW_RANGE_M = 42.0
 SUN_CELL_M = 0.08
 FLOOR, BLOTCHES, BACKDROP, GRASS, FIRST_LEAVES = range(5)
+ARTIFICIAL = -1  # the stem_id of people and of what they built
 
 _VECTOR = ("f8", 3)
 CONE = np.dtype(
@@ -36,7 +37,8 @@ CARD = np.dtype(
         ("down", *_VECTOR),
         ("tint", *_VECTOR),
         ("sway", *_VECTOR),
-        ("texture", "i8"),
+        ("texture", "i4"),
+        ("stem_id", "i4"),
     ]
 )
 
@@ -87,7 +89,7 @@ def make_cones(start: np.ndarray, end: np.ndarray, start_radius: np.ndarray, end
     return cones
 
 
-def _directions(rng: Generator, count: int, rise: tuple[float, float]) -> np.ndarray:
+def directions(rng: Generator, count: int, rise: tuple[float, float]) -> np.ndarray:
     azimuth, elevation = rng.uniform(0, 2 * np.pi, count), rng.uniform(*rise, count)
     return np.stack([np.cos(azimuth), np.sin(azimuth), np.tan(elevation)], axis=1) * np.cos(elevation)[:, None]
 
@@ -118,8 +120,8 @@ def _branches(rng: Generator, stems: Stems, trunks: np.ndarray, low_branches: fl
     start = stems[owner].axis_m((share * stems.crown_base_m[owner])[:, None])[:, 0]
     reach = np.concatenate(
         [
-            _directions(rng, len(twigs), (-0.45, 0.5)) * rng.uniform(0.3, 1.5, (len(twigs), 1)),
-            _directions(rng, len(limbs), (0.1, 1.0)) * rng.uniform(1.5, 3, (len(limbs), 1)),
+            directions(rng, len(twigs), (-0.45, 0.5)) * rng.uniform(0.3, 1.5, (len(twigs), 1)),
+            directions(rng, len(limbs), (0.1, 1.0)) * rng.uniform(1.5, 3, (len(limbs), 1)),
         ]
     )
     radius = np.concatenate([rng.uniform(0.005, 0.016, len(twigs)), 0.13 * stems.dbh_m[limbs]])
@@ -132,18 +134,18 @@ def _deadwood(rng: Generator, terrain: Terrain, path_xy: np.ndarray, barks: np.n
     """Fallen logs and sticks."""
     xy = scatter(rng, path_xy, 20, 0.01 + 0.05 * shrubs)
     radius = np.clip(rng.lognormal(-3.4, 0.7, len(xy)), 0.01, 0.16)
-    far_xy = xy + _directions(rng, len(xy), (0, 0))[:, :2] * (0.5 + 25 * radius[:, None])
+    far_xy = xy + directions(rng, len(xy), (0, 0))[:, :2] * (0.5 + 25 * radius[:, None])
     lift = radius[:, None] * [0, 0, 0.6]
     cones = make_cones(terrain.on_ground(xy) + lift, terrain.on_ground(far_xy) + lift, radius, 0.7 * radius)
     cones["texture"] = rng.choice(barks, len(xy))
     return cones
 
 
-def _cards(
+def make_cards(
     rng: Generator, centres: np.ndarray, radius_m: np.ndarray, texture: np.ndarray | int, tilt: float
 ) -> np.ndarray:
     count = len(centres)
-    normal = _directions(rng, count, (-tilt, tilt))
+    normal = directions(rng, count, (-tilt, tilt))
     across = np.cross(normal, [0, 0, 1])
     across /= np.linalg.norm(across, axis=1, keepdims=True)
     cards = np.zeros(count, CARD)
@@ -162,18 +164,18 @@ def _foliage(
     rise = rng.uniform(0, 1, len(owner)) ** 2 * (stems.height_m - stems.crown_base_m)[owner] * 0.8
     centres = stems[owner].axis_m((stems.crown_base_m[owner] + 0.6 * radius + rise)[:, None])[:, 0]
     centres[:, :2] += rng.normal(0, 0.8, (len(owner), 2))
-    crowns = _cards(rng, centres, radius, rng.choice(sprays, len(stems))[owner], 0.9)
+    crowns = make_cards(rng, centres, radius, rng.choice(sprays, len(stems))[owner], 0.9)
 
     bushes = terrain.on_ground(scatter(rng, path_xy, VIEW_RANGE_M - 8, 0.14 * shrubs))
     owner = np.repeat(np.arange(len(bushes)), 9)
     size = np.clip(rng.lognormal(-0.1, 0.4, len(bushes)), 0.3, 2.4)[owner]
     centres = bushes[owner] + size[:, None] * rng.uniform((-0.4, -0.4, 0.1), (0.4, 0.4, 0.8), (len(owner), 3))
     radius = np.sqrt(size) * rng.uniform(0.25, 0.45, len(owner))
-    undergrowth = _cards(rng, centres, radius, rng.choice(sprays, len(bushes))[owner], 0.9)
+    undergrowth = make_cards(rng, centres, radius, rng.choice(sprays, len(bushes))[owner], 0.9)
 
     tufts = terrain.on_ground(scatter(rng, path_xy, 16, 2.0 * shrubs))
     radius = rng.uniform(0.08, 0.24, len(tufts))
-    herbs = _cards(rng, tufts + radius[:, None] * [0, 0, 0.9], radius, GRASS, 0.3)
+    herbs = make_cards(rng, tufts + radius[:, None] * [0, 0, 0.9], radius, GRASS, 0.3)
     return np.concatenate([crowns, undergrowth, herbs])
 
 

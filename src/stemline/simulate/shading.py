@@ -5,7 +5,7 @@ import numpy as np
 from stemline.core.compute import inlined, kernel
 from stemline.core.vectors import Vector, cross, dot, moved, turned, unit, vector
 from stemline.simulate.raycast import FIRST_SHAPE, GROUND, SKY, level_start, repeating
-from stemline.simulate.scene import BACKDROP, BLOTCHES, FLOOR, SUN_CELL_M, VIEW_RANGE_M, Light
+from stemline.simulate.scene import ARTIFICIAL, BACKDROP, BLOTCHES, FLOOR, SUN_CELL_M, VIEW_RANGE_M, Light
 from stemline.simulate.textures import LEVELS, SIDE
 
 FLOOR_TILE_M = 1.9
@@ -104,7 +104,8 @@ def shade(
                     footprint /= np.sqrt(max(-dot(heading, normal), 0.1))
                     tall = cone.tile_height_m
                     fine = _texture(atlas, cone.texture, turn * cone.tiles_around, -height / tall, footprint / tall)
-                    coarse = _texture(atlas, BLOTCHES, turn, height / BARK_BLOTCH_M, footprint)
+                    blotch_blur = SIDE if cone.stem_id == ARTIFICIAL else footprint  # paint is even
+                    coarse = _texture(atlas, BLOTCHES, turn, height / BARK_BLOTCH_M, blotch_blur)
                     colour = _times(_times(fine, coarse, 1 / 128), vector(cone.tint), 1.0)
                     facing = dot(normal, to_sun)
                     openness = 0.75 + 0.25 * facing

@@ -1,5 +1,6 @@
 """The one loop that keeps identities: predict, match, correct."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sized
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ from scipy.optimize import linear_sum_assignment
 
 from stemline.core.boxes import Box
 from stemline.core.state import State
+from stemline.tracking.ballot import Ballot
 from stemline.tracking.image import ImageTracks
 from stemline.tracking.model import Prediction, TrackModel
 
@@ -19,7 +21,8 @@ LEDGER = np.dtype(
         ("misses_in_a_row", "i8"),
         ("last_keyframe", "i8"),
         ("confidence", "f8"),
-        ("class_id", "i8"),
+        ("class_id", "i8"),  # by the vote of all its sightings
+        ("class_confidence", "f8"),
     ]
 )
 SHOWN_SHARE = 0.25
@@ -58,6 +61,7 @@ class Tracker:
         self.ledger = np.zeros(0, LEDGER)  # row for row beside the model's tracks
         self._on_end = on_end
         self._merged: dict[int, int] = {}
+        self._ballots: defaultdict[int, Ballot] = defaultdict(Ballot)
         self._next_id, self._keyframes = 1, 0
 
     def update(self, detections: Sized | None, motion: Any = None) -> list[Track]:
@@ -106,7 +110,11 @@ class Tracker:
         entries["sightings"] += 1
         entries["misses_in_a_row"], entries["last_keyframe"] = 0, self._keyframes
         entries["confidence"] += (detections.confidence[found] - entries["confidence"]) / entries["sightings"]
-        entries["class_id"] = detections.class_id[found]
+        votes = (entries["track_id"], detections.class_id[found], detections.class_confidence[found])
+        for row, (track_id, class_id, confidence) in enumerate(zip(*(part.tolist() for part in votes), strict=True)):
+            entries["class_id"][row], entries["class_confidence"][row] = self._ballots[track_id].add(
+                class_id, confidence
+            )
         self.ledger[rows] = entries
 
     def _merge_doubles(self) -> np.ndarray:
@@ -114,6 +122,8 @@ class Tracker:
         for older, newer in self.model.merge_doubles():
             kept, gone = self.ledger[older], self.ledger[newer]
             self._merged[int(gone["track_id"])] = int(kept["track_id"])
+            ballots = self._ballots[int(kept["track_id"])], self._ballots[int(gone["track_id"])]
+            kept["class_id"], kept["class_confidence"] = ballots[0].absorb(ballots[1])
             kept["sightings"] += gone["sightings"]
             kept["misses_in_a_row"] = min(kept["misses_in_a_row"], gone["misses_in_a_row"])
             kept["last_keyframe"] = max(kept["last_keyframe"], gone["last_keyframe"])
@@ -132,6 +142,8 @@ class Tracker:
         if ending.any():
             if self._on_end:
                 self._on_end(np.flatnonzero(ending))
+            for track_id in self.ledger["track_id"][ending].tolist():
+                del self._ballots[track_id]
             self.ledger = self.ledger[~ending]
             self.model.keep(~ending)
 
@@ -139,7 +151,7 @@ class Tracker:
         tracks = []
         columns = (self.ledger[prediction.rows], prediction.xyxy, prediction.visible_share)
         for entry, (left, top, right, bottom), share in zip(*(column.tolist() for column in columns), strict=True):
-            track_id, sightings, _, misses_in_a_row, _, confidence, class_id = entry
+            track_id, sightings, _, misses_in_a_row, _, confidence, class_id, _ = entry
             if right > left and bottom > top:
                 state = State.LOST if misses_in_a_row >= MISSES_UNTIL_LOST else State.TRACKED
                 state = State.OCCLUDED if share < SHOWN_SHARE else state

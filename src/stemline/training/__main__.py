@@ -4,43 +4,66 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
+import numpy as np
 import torch
 import typer
 
-from stemline.training.fit import fit
-from stemline.training.mix import draw
-from stemline.training.network import StemNetwork, export
+from stemline.detector.model_file import Description
+from stemline.detector.network import StemDetector
+from stemline.training.export import export, model_file
+from stemline.training.fit import adam_course, choose_device, fit
+from stemline.training.loss import stem_loss
+from stemline.training.mix import BATCH, batch_of, draw
+from stemline.training.network import StemNetwork
 from stemline.training.photos import Photos, load_photos
 from stemline.training.renders import render_views
 
+ROUNDS = ((21_000, 2e-3), (7000, 1.5e-3), (20_000, 1.5e-3))  # steps and peak learning rate
+TEACHER_CONFIDENCE = 0.15
 REPORT_STEPS = 100
 
 
 def train(
     out: Annotated[Path, typer.Option(help="The ONNX file to write.")],
-    checkpoint: Annotated[Path, typer.Option(help="Saved as training goes, and resumed from if it exists.")],
-    photos: Annotated[Path | None, typer.Option(help="The folder of real photos; see docs/detector.md.")] = None,
-    steps: int = 21_000,
-    stands: int = 1000,
+    checkpoints: Annotated[Path, typer.Option(help="A folder that is saved to as training goes, and resumed from.")],
+    data: Annotated[Path | None, typer.Option(help="The folder of real photos; see docs/detector.md.")] = None,
+    length: Annotated[float, typer.Option(help="Multiplies the steps of every round.")] = 1.0,
+    stands: Annotated[int, typer.Option(help="Rendered anew for each round.")] = 1000,
     seed: int = 0,
-    threads: int = 1,
+    device: str = "cpu",
 ) -> None:
-    """Render stands, mix them with real photos, train the stem network and export it."""
+    """Train in rounds on rendered stands and real photos. Each round's model labels thin stems for the next."""
     torch.manual_seed(seed)
-    torch.set_num_threads(threads)
-    real = load_photos(photos) if photos else Photos()
-    network = StemNetwork()
-    views = render_views(stands, real, seed)
-    losses = []
+    checkpoints.mkdir(parents=True, exist_ok=True)
+    network, model = StemNetwork(), None
+    for number, (steps, rate) in enumerate(ROUNDS):
+        teacher = StemDetector(TEACHER_CONFIDENCE, model=model) if model else None
+        photos = load_photos(data, teacher) if data else Photos()
+        checkpoint = checkpoints / f"round-{number + 1}.pt"
+        network = _round(network, photos, stands, round(length * steps), rate, seed + number, checkpoint, device)
+        model = model_file(export(network), Description())
+    assert model is not None
+    scratch = out.with_name(out.name + ".part")
+    scratch.write_bytes(model)
+    scratch.replace(out)
+
+
+def _round(
+    network: StemNetwork, photos: Photos, stands: int, steps: int, rate: float, seed: int, checkpoint: Path, device: str
+) -> StemNetwork:
+    views, losses = render_views(stands, photos, seed), []
+
+    def batch(step: int) -> tuple[np.ndarray, np.ndarray]:
+        rng = np.random.default_rng([seed, step])
+        return batch_of([draw(rng, views, photos) for _ in range(BATCH)])
 
     def report(step: int, loss: float) -> None:
         losses.append(loss)
         if step % REPORT_STEPS == 0:
-            print(f"step {step} of {steps}: loss {sum(losses) / len(losses):.3f}", file=sys.stderr, flush=True)
+            print(f"{checkpoint.stem}, step {step} of {steps}: loss {np.mean(losses):.3f}", file=sys.stderr, flush=True)
             losses.clear()
 
-    checkpoint.parent.mkdir(parents=True, exist_ok=True)
-    export(fit(network, lambda rng: draw(rng, views, real), steps, seed, checkpoint, report), out)
+    return fit(adam_course(network, steps, rate, batch, stem_loss), checkpoint, report, choose_device(device))
 
 
 if __name__ == "__main__":

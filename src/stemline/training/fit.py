@@ -1,61 +1,117 @@
-"""The training loop."""
+"""The training loop, for every network."""
 
 import math
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
+from time import monotonic
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
-from stemline.training.loss import stem_loss
-from stemline.training.network import StemNetwork
-from stemline.training.targets import Labelled
+from stemline.core.errors import InputError
 
-BATCH = 16
-PEAK_RATE = 2e-3
-CHECKPOINT_STEPS = 200
+CHECKPOINT_S = 20
+
+
+@dataclass(frozen=True)
+class Course:
+    """What to teach a network. `batch` gives a step's images and targets, and `rate` its learning rate."""
+
+    network: nn.Module
+    optimiser: torch.optim.Optimizer
+    steps: int
+    batch: Callable[[int], tuple[np.ndarray, np.ndarray]]
+    loss: Callable[[Tensor, Tensor], Tensor]
+    rate: Callable[[int], float]
+    averaged_share: float = 0.02  # of the steps, over which the final weights are a running average
+    at_once: int = 64  # images; a larger batch goes through in parts
+    longest_gradient: float = 5.0
+
+
+def adam_course(
+    network: nn.Module,
+    steps: int,
+    peak_rate: float,
+    batch: Callable[[int], tuple[np.ndarray, np.ndarray]],
+    loss: Callable[[Tensor, Tensor], Tensor],
+) -> Course:
+    """AdamW, with a short warm-up and a cosine decay."""
+
+    def rate(step: int) -> float:
+        return peak_rate * min((step + 1) / (0.03 * steps), 1) * (0.505 + 0.495 * math.cos(math.pi * step / steps))
+
+    return Course(
+        network, torch.optim.AdamW(network.parameters(), weight_decay=0.02, foreach=True), steps, batch, loss, rate
+    )
+
+
+def choose_device(name: str) -> torch.device:
+    try:
+        torch.zeros(1, device=name).cpu()
+        return torch.device(name)
+    except (RuntimeError, AssertionError, ImportError):
+        raise InputError(f"PyTorch cannot use the device {name!r} here. Give --device cpu, or one it has.") from None
 
 
 def fit(
-    network: StemNetwork,
-    draw: Callable[[np.random.Generator], Labelled],
-    steps: int,
-    seed: int,
-    checkpoint: Path,
-    report: Callable[[int, float], None],
-) -> StemNetwork:
-    """Returns a running average of the weights. Resumes from `checkpoint` if it exists."""
-    network = network.to(memory_format=torch.channels_last).train()
-    average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(1 - min(50 / steps, 0.5)), use_buffers=True)
-    optimiser = torch.optim.AdamW(network.parameters(), PEAK_RATE, weight_decay=0.02, fused=True)
+    course: Course, checkpoint: Path, report: Callable[[int, float], None], device: torch.device | str = "cpu"
+) -> nn.Module:
+    """The trained network, on the CPU. It resumes from `checkpoint` if that exists, and saves to it as it goes."""
+    device = torch.device(device)
+    network, optimiser = course.network.to(device, memory_format=torch.channels_last), course.optimiser
+    for layer in network.modules():
+        layer.training = not getattr(layer, "frozen", False)
+    decay = 1 - 1 / max(course.averaged_share * course.steps, 1)
+    average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(decay), use_buffers=True)
     parts = {"network": network, "average": average, "optimiser": optimiser}
-    done = 0
-    if checkpoint.exists():
-        saved = torch.load(checkpoint, weights_only=True)
-        done = saved["step"]
+    done = _resume(parts, checkpoint) if checkpoint.exists() else 0
+    saved_s = -math.inf
+    with ThreadPoolExecutor(1) as loader:
+        coming = loader.submit(course.batch, min(done, course.steps - 1))
+        for step in range(done, course.steps):
+            images, targets = (torch.from_numpy(part).to(device) for part in coming.result())
+            coming = loader.submit(course.batch, min(step + 1, course.steps - 1))
+            loss = _learn(course, step, images, targets)
+            average.update_parameters(network)
+            if step + 1 == course.steps or monotonic() - saved_s > CHECKPOINT_S:
+                scratch = checkpoint.with_name(checkpoint.name + ".part")
+                torch.save({"step": step + 1} | {name: part.state_dict() for name, part in parts.items()}, scratch)
+                scratch.replace(checkpoint)
+                saved_s = monotonic()
+            report(step + 1, loss)
+    return average.module.cpu().eval()
+
+
+def _learn(course: Course, step: int, images: Tensor, targets: Tensor) -> float:
+    torch.manual_seed(step)  # dropout then does not depend on where a run was resumed
+    # bfloat16 is much faster where the processor has it, and much slower where it is emulated.
+    half_precision = images.is_cpu and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    course.optimiser.zero_grad()
+    total, parts = 0.0, math.ceil(len(images) / course.at_once)
+    for some_images, their_targets in zip(images.tensor_split(parts), targets.tensor_split(parts), strict=True):
+        with torch.autocast("cpu", torch.bfloat16, enabled=half_precision):
+            outputs = course.network(some_images)
+        loss = course.loss(outputs.float(), their_targets) * len(some_images) / len(images)
+        loss.backward()
+        total += loss.item()
+    if not math.isfinite(total):
+        raise InputError(f"Training diverged at step {step + 1}. Start afresh with another --seed.")
+    torch.nn.utils.clip_grad_norm_(course.network.parameters(), course.longest_gradient)
+    for group in course.optimiser.param_groups:
+        group["lr"] = course.rate(step)
+    course.optimiser.step()
+    return total
+
+
+def _resume(parts: dict[str, nn.Module], checkpoint: Path) -> int:
+    try:
+        saved = torch.load(checkpoint, map_location="cpu", weights_only=True)
         for name, part in parts.items():
             part.load_state_dict(saved[name])
-
-    # bfloat16 is much faster where the processor has it, and much slower where it is emulated.
-    half_precision = torch.cpu.get_capabilities().get("avx512_bf16", False)
-    for step in range(done, steps):
-        rng = np.random.default_rng([seed, step])
-        samples = [draw(rng) for _ in range(BATCH)]
-        images = torch.from_numpy(np.stack([sample.image for sample in samples]))
-        targets = torch.from_numpy(np.stack([sample.targets() for sample in samples]))
-        warmth = min((step + 1) / (0.02 * steps), 1)
-        optimiser.param_groups[0]["lr"] = PEAK_RATE * warmth * (0.505 + 0.495 * math.cos(math.pi * step / steps))
-        with torch.autocast("cpu", torch.bfloat16, enabled=half_precision):
-            loss = stem_loss(network(images), targets)
-        optimiser.zero_grad()
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(network.parameters(), 5.0, foreach=True)
-        optimiser.step()
-        average.update_parameters(network)
-        report(step + 1, loss.item())
-        if (step + 1) % CHECKPOINT_STEPS == 0:
-            scratch = checkpoint.with_suffix(".part")
-            torch.save({"step": step + 1} | {name: part.state_dict() for name, part in parts.items()}, scratch)
-            scratch.replace(checkpoint)
-    return average.module
+        return int(saved["step"])
+    except Exception:  # torch names no kind of error for a damaged file
+        raise InputError(f"{checkpoint} is damaged, or belongs to another run. Delete it to start afresh.") from None

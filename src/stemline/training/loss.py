@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from stemline.detector.layout import CENTRE, LOG_WIDTH, OFFSET, SLOPE, TO_BASE, TO_TOP
-from stemline.training.targets import BEYOND, CENTRE_WEIGHT, EXACT, SHAPE_WEIGHT, TOP_KIND
+from stemline.detector.layout import ARTIFICIAL, CENTRE, LOG_WIDTH, OFFSET, SLOPE, TO_BASE, TO_TOP
+from stemline.training.targets import ARTIFICIAL_WEIGHT, BEYOND, CENTRE_WEIGHT, EXACT, SHAPE_WEIGHT, TOP_KIND
 
 
 def stem_loss(cells: Tensor, targets: Tensor) -> Tensor:
@@ -15,6 +15,9 @@ def stem_loss(cells: Tensor, targets: Tensor) -> Tensor:
     focus = (logits.sigmoid() - wanted).abs() + 0.1
     weight = targets[:, SHAPE_WEIGHT]
     total = 0.6 * (surprise * focus * targets[:, CENTRE_WEIGHT]).sum()
+    built, weight_built = cells[:, ARTIFICIAL], targets[:, ARTIFICIAL_WEIGHT]
+    surprise = functional.binary_cross_entropy_with_logits(built, targets[:, ARTIFICIAL], reduction="none")
+    total = total + 0.15 * (surprise * weight_built).sum()
 
     error = cells - targets[:, : cells.shape[1]]
     for channel, factor in ((OFFSET, 1.0), (LOG_WIDTH, 2.0), (SLOPE, 1.0)):

@@ -1,8 +1,5 @@
 """The stem network: a pretrained MobileNetV4, a small pyramid, and the dense head of detector/layout.py."""
 
-from pathlib import Path
-
-import onnx
 import timm
 import torch
 from torch import Tensor, nn
@@ -22,6 +19,19 @@ class _FullPrecision(nn.Conv2d):
             return super().forward(features.float())
 
 
+def prepare(backbone: nn.Module) -> nn.Module:
+    backbone.conv_stem.weight.data = backbone.conv_stem.weight.data.flip(1)  # it was trained on RGB
+    for layer in backbone.modules():
+        # The gradients of these depthwise layers take ten times as long in bfloat16.
+        if isinstance(layer, nn.Conv2d) and layer.groups > 1 and (layer.kernel_size[0] > 3 or layer.stride[0] > 1):
+            layer.__class__ = _FullPrecision
+    return backbone
+
+
+def normalised(images: Tensor) -> Tensor:
+    return (images.permute(0, 3, 1, 2).float() - 114) * (1 / 58)
+
+
 def _convolution(inputs: int, outputs: int, size: tuple[int, int], stride: int = 1, groups: int = 1) -> nn.Sequential:
     padding = (size[0] // 2, size[1] // 2)
     convolution = nn.Conv2d(inputs, outputs, size, stride, padding, groups=groups, bias=False)
@@ -37,14 +47,9 @@ class StemNetwork(nn.Module):
 
     def __init__(self, pretrained: bool = True) -> None:
         super().__init__()
-        backbone = timm.create_model(BACKBONE, pretrained=pretrained)
-        backbone.conv_stem.weight.data = backbone.conv_stem.weight.data.flip(1)  # it was trained on RGB
+        backbone = prepare(timm.create_model(BACKBONE, pretrained=pretrained))
         self.entry = nn.Sequential(backbone.conv_stem, backbone.bn1)
         self.stages = backbone.blocks[:4]
-        for layer in self.stages.modules():
-            # The gradients of these depthwise layers take ten times as long in bfloat16.
-            if isinstance(layer, nn.Conv2d) and layer.groups > 1 and (layer.kernel_size[0] > 3 or layer.stride[0] > 1):
-                layer.__class__ = _FullPrecision
         self.laterals = nn.ModuleList(
             [_convolution(32, WIDTH, (3, 3), stride=2), *(_convolution(n, WIDTH, (1, 1)) for n in (64, 96, 128))]
         )
@@ -52,10 +57,10 @@ class StemNetwork(nn.Module):
         self.head = _convolution(WIDTH, WIDTH, (3, 3))
         self.cells = _FullPrecision(WIDTH, 2 * layout.CHANNELS, 1)
         nn.init.normal_(self.cells.weight, std=0.01)
-        self.cells.bias.data = torch.tensor([-3.0, 0, 0, 0, 2, 2]).repeat_interleave(2)
+        self.cells.bias.data = torch.tensor([-3.0, 0, 0, 0, 2, 2, -2]).repeat_interleave(2)
 
     def forward(self, images: Tensor) -> Tensor:
-        features = self.entry((images.permute(0, 3, 1, 2).float() - 114) * (1 / 58))
+        features = self.entry(normalised(images))
         levels = []
         for stage, lateral in zip(self.stages, self.laterals, strict=True):
             features = stage(features)
@@ -63,19 +68,4 @@ class StemNetwork(nn.Module):
         merged = self.coarse(levels[2] + functional.interpolate(levels[3], scale_factor=2.0))
         merged = self.head(self.fine(levels[0] + levels[1] + functional.interpolate(merged, scale_factor=2.0)))
         # Each position speaks for two cells side by side.
-        return self.cells(merged).unflatten(1, (layout.CHANNELS, 2)).permute(0, 1, 3, 4, 2).flatten(3)
-
-
-def export(network: StemNetwork, path: Path) -> None:
-    """Write one ONNX file that takes any size that is a multiple of the stride."""
-    example = torch.zeros(1, 192, 512, 3, dtype=torch.uint8)
-    sides = {axis: layout.STRIDE_PX * torch.export.Dim(name, min=2, max=128) for axis, name in ((1, "h"), (2, "w"))}
-    program = torch.onnx.export(
-        network.eval(), (example,), input_names=["image"], output_names=["cells"], dynamic_shapes=[sides], verbose=False
-    )
-    model = program.model_proto
-    graph = model.graph
-    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
-        del part.metadata_props[:]  # the exporter's stack traces, with the paths of the machine that trained it
-    onnx.helper.set_model_props(model, {layout.FORMAT_KEY: layout.FORMAT_VERSION})
-    onnx.save(model, path)
+        return self.cells(merged).unflatten(1, (-1, 2)).permute(0, 1, 3, 4, 2).flatten(3)

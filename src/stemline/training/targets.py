@@ -1,11 +1,12 @@
 """Labelled pictures, and the cells that the network should give for them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from stemline.core.compute import kernel
 from stemline.detector.layout import (
+    ARTIFICIAL,
     CELL_HEIGHT_PX,
     CELL_WIDTH_PX,
     CENTRE,
@@ -17,22 +18,31 @@ from stemline.detector.layout import (
     TO_TOP,
 )
 
-CENTRE_WEIGHT, SHAPE_WEIGHT, TOP_KIND, BASE_KIND = range(CHANNELS, CHANNELS + 4)
+CENTRE_WEIGHT, SHAPE_WEIGHT, ARTIFICIAL_WEIGHT, TOP_KIND, BASE_KIND = range(CHANNELS, CHANNELS + 5)
 UNKNOWN, EXACT, BEYOND = range(3)
-BACKGROUND, UNLABELLED = 0, 255
+BACKGROUND, BUILT, UNLABELLED = 0, 254, 255
+MOST_STEMS = 230
 OUTLINE_POINTS = 24
 THINNEST_PX = 3.0
 
 
 @dataclass(frozen=True)
 class Labelled:
-    """`owner` gives each pixel's stem (row of `outlines` plus one), BACKGROUND, or UNLABELLED if unknown."""
+    """`owner` gives each pixel's stem (row of `outlines` plus one), BACKGROUND, BUILT (people too) or UNLABELLED."""
 
     image: np.ndarray
     owner: np.ndarray
     outlines: np.ndarray  # (N, OUTLINE_POINTS, 3): x, y and width, from top to base
     ends_known: np.ndarray  # (N, 2): whether the outline stops at the real top and base
     depth_m: np.ndarray | None = None
+
+    @staticmethod
+    def without_stems(image: np.ndarray, owner: int) -> "Labelled":
+        plane = np.full(image.shape[:2], owner, np.uint8)
+        return Labelled(image, plane, np.zeros((0, OUTLINE_POINTS, 3)), np.zeros((0, 2), bool))
+
+    def showing(self, image: np.ndarray) -> "Labelled":
+        return replace(self, image=image)
 
     def targets(self) -> np.ndarray:
         return _targets(self.owner, self.outlines, self.ends_known)
@@ -42,11 +52,15 @@ class Labelled:
 def _targets(owner: np.ndarray, outlines: np.ndarray, ends_known: np.ndarray) -> np.ndarray:
     height, width = owner.shape
     rows, columns = height // CELL_HEIGHT_PX, width // CELL_WIDTH_PX
-    cells = np.zeros((CHANNELS + 4, rows, columns), np.float32)
+    cells = np.zeros((CHANNELS + 5, rows, columns), np.float32)
     for row in range(rows):
         y = (row + 0.5) * CELL_HEIGHT_PX - 0.5
         for column in range(columns):
-            cells[CENTRE_WEIGHT, row, column] = owner[int(y), column * CELL_WIDTH_PX + 2] == BACKGROUND
+            here = owner[int(y), column * CELL_WIDTH_PX + 2]
+            built = here == BUILT or (here == BACKGROUND and owner[int(y), column * CELL_WIDTH_PX] == BUILT)
+            cells[CENTRE_WEIGHT, row, column] = 1.5 if built else here == BACKGROUND
+            cells[ARTIFICIAL, row, column] = built
+            cells[ARTIFICIAL_WEIGHT, row, column] = 0.15 if here == BACKGROUND and not built else here != UNLABELLED
         for visible_pass in (False, True):  # doubt first, so that a stem in plain view overrides it
             for stem in range(len(outlines)):
                 xs, ys, widths = outlines[stem, :, 0], outlines[stem, :, 1], outlines[stem, :, 2]

@@ -31,14 +31,15 @@ def draw_view(image: np.ndarray, view: View) -> np.ndarray:
     return canvas
 
 
-def draw_detections(image: np.ndarray, detections: Detections) -> np.ndarray:
-    """Each stem's box and confidence, its axis, and its width across the axis's middle."""
+def draw_detections(image: np.ndarray, detections: Detections, species: Sequence[str] = ()) -> np.ndarray:
+    """Each stem's box, confidence and any species, its axis, and its width across the axis's middle."""
     canvas = as_bgr(image).copy()
     for index in reversed(range(len(detections))):
         colour, axis, half = id_colour(index), detections.axis_px[index], detections.width_px[index] / 2
         lines = np.rint([axis, axis.mean(axis=0) + np.array([[-half, 0], [half, 0]])]).astype(np.int32)
         cv2.polylines(canvas, list(lines), False, colour, round(_zoom(canvas)), cv2.LINE_AA)
-        _box(canvas, detections.xyxy[index], colour, f"{detections.confidence[index]:.2f}", True)
+        text = f"{detections.confidence[index]:.2f}" + (f" {species[index]}" if species else "")
+        _box(canvas, detections.xyxy[index], colour, text, True)
     return canvas
 
 

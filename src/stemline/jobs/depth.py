@@ -1,18 +1,15 @@
-"""Single shots: the depth of one pair, the stems in some photos."""
+"""The depth of one stereo pair."""
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from stemline.core.boxes import Detections
-from stemline.core.errors import InputError
 from stemline.core.frame import as_grey, check_pair, size_of
 from stemline.core.rig import Rig
 from stemline.io.calibrations import load_rig
-from stemline.io.files import require, results_folder
-from stemline.io.images import list_images, read_image, write_image
+from stemline.io.files import results_folder
+from stemline.io.images import read_image, write_image
 from stemline.motion.settings import KeyframeSettings
 from stemline.stereo.matching import disparity, disparity_range
 from stemline.stereo.rectify import Rectifier
@@ -49,38 +46,3 @@ def write_depth(
             write_image(folder / "depth.tif", depth_m)
         write_image(folder / "picture.png", draw_disparity(left, found))
     return float(np.isfinite(found).mean()), rectifier.warnings
-
-
-def find_photos(paths: Sequence[Path]) -> list[Path]:
-    photos = []
-    for path in paths:
-        found = list_images(path) if require(path).is_dir() else [path]
-        if not found:
-            raise InputError(f"{path} holds no images. Check the path.")
-        photos += found
-    return photos
-
-
-def picture_names(photos: Sequence[Path]) -> list[str]:
-    """One each, and never a photo's own, so that pictures can go into the photos' folder."""
-    names: dict[str, str] = {}
-    for number, photo in enumerate(photos, 1):
-        name = f"{photo.stem}-stems.jpg"
-        while name.lower() in names:
-            name = f"{number}-{name}"
-        names[name.lower()] = name
-    return list(names.values())
-
-
-def describe(photo: Path, detections: Detections) -> dict[str, Any]:
-    stems = [
-        {
-            "xyxy": detections.xyxy[row].round(1).tolist(),
-            "confidence": round(float(detections.confidence[row]), 3),
-            "base_px": detections.axis_px[row, 0].round(1).tolist(),
-            "top_px": detections.axis_px[row, 1].round(1).tolist(),
-            "width_px": round(float(detections.width_px[row]), 1),
-        }
-        for row in range(len(detections))
-    ]
-    return {"image": str(photo), "stems": stems}

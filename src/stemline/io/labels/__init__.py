@@ -1,0 +1,1 @@
+"""Sets of labelled photos, as labelling tools export them."""

@@ -1,0 +1,90 @@
+"""COCO: a JSON file of images, categories and annotations."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from stemline.core.boxes import Detections
+from stemline.core.errors import InputError
+from stemline.io.files import read_json, read_text
+from stemline.io.labels.sets import Folder, Label, LabelSet, Photo, line_numbers
+from stemline.io.labels.shapes import line_of_polygons
+
+
+def read(folder: Folder, only: Path | None = None) -> LabelSet | None:
+    photos: dict[Path, Photo] = {}
+    class_names = {}
+    for path in [only] if only else folder.ending(".json"):
+        document = read_json(path)
+        if not isinstance(document, dict) or not {"images", "annotations", "categories"} <= document.keys():
+            continue
+        try:
+            class_names = {category["id"]: str(category["name"]) for category in document["categories"]}
+            by_key = {photo.key: photo for photo in _photos(folder, path, document["images"])}
+            annotate(path, document["annotations"], by_key, class_names)
+        except (KeyError, TypeError, ValueError) as error:
+            if isinstance(error, InputError):
+                raise
+            raise InputError(f"{path} has a faulty image or category ({error}). Export it again as COCO.") from None
+        for photo in by_key.values():
+            if photos.setdefault(photo.path, photo) is not photo:
+                raise InputError(f"{photo.path} is labelled twice, the second time in {path}. Name one JSON file.")
+    return LabelSet("COCO", list(photos.values()), class_names=class_names) if photos else None
+
+
+def _places(path: Path, token: str, kind: str, count: int) -> list[str]:
+    lines = line_numbers(read_text(path), f'"{token}"\\s*:')
+    lines_known = len(lines) == count
+    return [f"{path}, {f'line {lines[row]}, ' if lines_known else ''}{kind} {row + 1}" for row in range(count)]
+
+
+def _photos(folder: Folder, path: Path, images: list[dict[str, Any]]) -> Iterator[Photo]:
+    for place, image in zip(_places(path, "file_name", "image", len(images)), images, strict=True):
+        photo = folder.photo(str(image["file_name"]), path, place)
+        photo.check_size(place, (float(image.get("width") or 0), float(image.get("height") or 0)))
+        photo.key = image["id"]
+        yield photo
+
+
+def annotate(path: Path, annotations: list[Any], photos: Mapping[object, Photo], names: Mapping[object, str]) -> None:
+    for place, entry in zip(_places(path, "image_id", "annotation", len(annotations)), annotations, strict=True):
+        try:
+            photo, name = photos.get(entry["image_id"]), names.get(entry["category_id"])
+            x, y, width, height = map(float, entry["bbox"])
+            shapes = entry.get("segmentation")
+            polygons = [np.array(shape, float).reshape(-1, 2) for shape in shapes] if isinstance(shapes, list) else []
+            # Some tools write a box's own corners as its polygon, which says nothing of the stem within.
+            shaped = polygons and any(len(set(polygon[:, 0])) > 2 for polygon in polygons)
+            line, score = line_of_polygons(polygons) if shaped else None, float(entry.get("score", 1))
+        except (KeyError, TypeError, ValueError):
+            raise InputError(f"{place} needs an image_id, a category_id and a bbox of four numbers.") from None
+        if photo is None:
+            raise InputError(f"{place}: no image has the id {entry['image_id']}. Add it, or delete its labels.")
+        if name is None:
+            raise InputError(f"{place}: class {entry['category_id']} is unknown. Add it to the categories.")
+        # CVAT marks every painted mask as a crowd, and says so by adding its attributes.
+        crowd = bool(entry.get("iscrowd")) and "attributes" not in entry
+        photo.add(Label(place, name, (x, y, x + width, y + height), line, score, crowd))
+
+
+def write(path: Path, photos: Sequence[tuple[str, tuple[int, int], Detections]], classes: Sequence[str]) -> None:
+    """Each photo is its file's name, its size and its stems."""
+    annotations: list[dict[str, Any]] = []
+    for number, (_, _, stems) in enumerate(photos, 1):
+        boxes = np.hstack([stems.xyxy[:, :2], stems.xyxy[:, 2:] - stems.xyxy[:, :2]]).round(2).tolist()
+        for box, class_id, score in zip(boxes, stems.class_id.tolist(), stems.confidence.tolist(), strict=True):
+            ids = {"id": len(annotations) + 1, "image_id": number, "category_id": class_id + 1}
+            shape = {"bbox": box, "area": round(box[2] * box[3], 1), "segmentation": [], "iscrowd": 0}
+            annotations.append(ids | shape | {"score": round(score, 4)})
+    document = {
+        "images": [
+            {"id": number, "file_name": name, "width": size[0], "height": size[1]}
+            for number, (name, size, _) in enumerate(photos, 1)
+        ],
+        "categories": [{"id": number, "name": name} for number, name in enumerate(classes, 1)],
+        "annotations": annotations,
+    }
+    path.write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8")

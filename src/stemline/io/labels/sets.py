@@ -1,0 +1,164 @@
+"""What every label format is read into, and the checks that they share."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from stemline.core.boxes import Detections, clip_boxes, stem_boxes
+from stemline.core.errors import InputError
+from stemline.core.frame import size_of, size_text
+from stemline.io.images import SUFFIXES, natural_order, read_image
+
+MOST_FILES = 100_000
+MOST_BOXES_A_PHOTO = 1000
+SPLITS = {"valid": "valid", "val": "valid", "validation": "valid", "test": "test"}
+
+
+class Label(NamedTuple):
+    """One box. `place` is where it was read, for messages. `line` is the stem's base x, y, top x, y and width."""
+
+    place: str
+    name: str
+    xyxy: Sequence[float]
+    line: Sequence[float] | None = None
+    confidence: float = 1.0
+    ignored: bool = False
+
+    @staticmethod
+    def of_line(place: str, name: str, line: Sequence[float], size: tuple[int, int], ignored: bool = False) -> "Label":
+        xyxy = stem_boxes(np.reshape(line[:4], (1, 2, 2)).astype(float), np.array(line[4:5]), size)[0]
+        return Label(place, name, xyxy.tolist(), line, ignored=ignored)
+
+
+@dataclass
+class Photo:
+    """`key` is the id by which a COCO file knows it."""
+
+    path: Path
+    size: tuple[int, int]
+    split: str
+    key: object = None
+    labels: list[Label] = field(default_factory=list)
+
+    def add(self, label: Label) -> None:
+        """Labelling tools round, so a box may pass the edge by 1% or 2 px."""
+        box, slack = np.array(label.xyxy, float), np.maximum(np.array(self.size) / 100, 2)
+        if not np.isfinite(box).all() or (box[2:] <= box[:2]).any():
+            raise InputError(f"{label.place}: the box is empty, or lies outside {self.path.name}. Mend or delete it.")
+        if (box[:2] < -slack).any() or (box[2:] > self.size + slack).any() or (box[:2] >= self.size).any():
+            raise InputError(
+                f"{label.place}: the box from ({box[0]:.0f}, {box[1]:.0f}) to ({box[2]:.0f}, {box[3]:.0f}) lies "
+                f"outside {self.path.name}, which is {size_text(self.size)}. Mend or delete it."
+            )
+        if len(self.labels) == MOST_BOXES_A_PHOTO:
+            raise InputError(f"{label.place}: over {MOST_BOXES_A_PHOTO} boxes in one image. Cut it into parts.")
+        self.labels.append(label._replace(xyxy=clip_boxes(box, self.size).tolist()))
+
+    def check_size(self, place: str, stated: tuple[float, float]) -> None:
+        if all(stated) and stated != self.size:
+            turned = " Its EXIF rotation may have been ignored." if stated[::-1] == self.size else ""
+            raise InputError(
+                f"{place}: the labels are for an image of {stated[0]:g}x{stated[1]:g}, but {self.path} is "
+                f"{size_text(self.size)}.{turned} Export the images together with their labels."
+            )
+
+    def stems(self, classes: Sequence[str], ignored: bool = False) -> Detections:
+        """A box without a line gets the upright axis that Detections gives it."""
+        labels = [label for label in self.labels if label.ignored == ignored]
+        class_id = [classes.index(label.name) if label.name in classes else 0 for label in labels]
+        stems = Detections([label.xyxy for label in labels], [label.confidence for label in labels], class_id)
+        for row, label in enumerate(labels):
+            if label.line is not None:
+                stems.axis_px[row], stems.width_px[row] = np.reshape(label.line[:4], (2, 2)), label.line[4]
+        return stems
+
+    def has_lines(self) -> np.ndarray:
+        return np.array([label.line is not None for label in self.labels if not label.ignored], bool)
+
+
+@dataclass(frozen=True)
+class LabelSet:
+    """`kind` names the format. `class_names` maps a COCO file's category ids."""
+
+    kind: str
+    photos: list[Photo]
+    notes: list[str] = field(default_factory=list)
+    class_names: dict[object, str] = field(default_factory=dict)
+
+    def classes(self) -> list[str]:
+        return sorted({label.name for photo in self.photos for label in photo.labels if not label.ignored})
+
+
+class Folder:
+    """The files under a set's root. Tools lay them out in many ways, so a label's image is found by its name."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.files: list[Path] = []
+        for parent, folders, names in os.walk(root, followlinks=True):
+            folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
+            self.files += [Path(parent, name) for name in names if not name.startswith(".")]
+            if len(self.files) > MOST_FILES:
+                raise InputError(f"{root} holds over {MOST_FILES:,} files. Name the folder of one label set.")
+        self.files.sort(key=lambda path: (str(path.parent), natural_order(path)))
+        self.images = [path for path in self.ending(*SUFFIXES) if not self.is_mask(path)]
+        self._by_stem = defaultdict(list)
+        for path in self.images:
+            self._by_stem[path.stem.lower()].append(path)
+        self._listed = {
+            Path(line.strip().replace("\\", "/")).name.lower(): SPLITS[path.stem.lower()]
+            for path in self.ending(".txt")
+            if path.stem.lower() in SPLITS
+            for line in path.read_text("utf-8-sig", "replace").splitlines()
+        }
+
+    def ending(self, *suffixes: str) -> list[Path]:
+        return [path for path in self.files if path.suffix.lower() in suffixes]
+
+    def words(self, path: Path) -> list[str]:
+        """Of the folders between the root and `path`."""
+        return _words(path.relative_to(self.root).parent.parts)
+
+    def is_mask(self, path: Path) -> bool:
+        words = {"mask", "masks", "segmentationclass", "segmentationobject"}
+        return path.stem.lower().endswith("_mask") or bool(words & set(self.words(path)))
+
+    def has_image(self, stem: str) -> bool:
+        return stem.lower() in self._by_stem
+
+    def photo(self, name: str, label_file: Path, place: str) -> Photo:
+        """The image that `label_file` calls `name`. Of several, the one whose folders are most like the label's."""
+        written = Path(name.replace("\\", "/"))
+        stem = written.stem if written.suffix.lower() in SUFFIXES else written.name
+        hints = {*self.words(label_file), *_words([*written.parent.parts, label_file.stem])}
+        ranks = {
+            path: (len(hints & set(self.words(path))), path.name == written.name, -len(path.parts))
+            for path in self._by_stem.get(stem.lower(), [])
+        }
+        best = [path for path, rank in ranks.items() if rank == max(ranks.values())]
+        if not best:
+            raise InputError(f"{place}: no image {written.name} is under {self.root}. Add it, or delete its labels.")
+        if len(best) > 1:
+            raise InputError(f"{place}: the labels fit both {best[0]} and {best[1]}. Rename or remove one.")
+        return self.open(best[0], _words([label_file.stem]) if label_file.suffix.lower() == ".json" else [])
+
+    def open(self, image: Path, hints: Iterable[str] = ()) -> Photo:
+        listed = self._listed.get(image.name.lower()) or self._listed.get(image.stem.lower(), "train")
+        split = next((SPLITS[word] for word in (*self.words(image), *hints) if word in SPLITS), listed)
+        return Photo(image, size_of(read_image(image)), split)
+
+
+def _words(names: Iterable[str]) -> list[str]:
+    """instances_val2017 gives instances, val and 2017."""
+    return [word for name in names for word in re.findall(r"[^\W\d_]+|\d+", name.lower())]
+
+
+def line_numbers(text: str, token: str) -> list[int]:
+    """The line of each occurrence of a pattern, for formats whose parsers keep no lines."""
+    return [number for number, line in enumerate(text.splitlines(), 1) for _ in re.finditer(token, line)]

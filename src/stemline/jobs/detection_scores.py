@@ -1,0 +1,79 @@
+"""Scores detections, or a model, against a set of labelled photos."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from stemline.detector.network import UNKNOWN, StemDetector
+from stemline.io.files import results_folder
+from stemline.io.images import read_image, write_image
+from stemline.io.labels import bark, lines
+from stemline.io.labels.reading import open_labels
+from stemline.io.labels.results import read_results
+from stemline.io.labels.sets import Label, LabelSet
+from stemline.io.tables import write_table
+from stemline.scoring.detections import (
+    OVERLAPS,
+    RECALLS,
+    Case,
+    average_precisions,
+    class_curves,
+    naming,
+    precision_curves,
+    recall_at,
+)
+from stemline.views.curves import draw_curves
+
+RESULTS = ("precision-recall.png", "precision-recall.csv")
+LEAST_CONFIDENCE = 0.05
+
+
+def score_detections(
+    result: Path, truth: Path, out: Path | None, overwrite: bool
+) -> tuple[dict[str, float], list[str]]:
+    """The scores, and notes on the labels."""
+    with open_labels(truth) as labels:
+        if result.suffix.lower() == ".onnx":
+            results = run_model(StemDetector(LEAST_CONFIDENCE, model=result), labels)
+        else:
+            results = read_results(result, labels)
+        scores, curves = compare(results, labels)
+    if out:
+        named = {f"iou_{least:.2f}": curve for least, curve in zip(OVERLAPS, curves, strict=True)}
+        columns = {"recall": RECALLS} | named
+        with results_folder(out, RESULTS, overwrite) as folder:
+            write_image(folder / RESULTS[0], draw_curves(RECALLS, dict(zip(OVERLAPS, curves, strict=True))))
+            rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+            write_table(folder / RESULTS[1], list(columns), rows)
+    return scores, labels.notes
+
+
+def run_model(detector: StemDetector, truth: LabelSet) -> LabelSet:
+    """The truth's photos with the detector's labels. On close photos of bark it only names the species."""
+    photos = []
+    for photo in truth.photos:
+        image = read_image(photo.path)
+        found = detector.name_species(image, photo.stems([])) if truth.kind == bark.KIND else detector.detect(image)
+        rows = zip(detector.species_of(found) or ["stem"] * len(found), found.xyxy, found.confidence, strict=True)
+        photos.append(replace(photo, labels=[Label("", name, box, None, confidence) for name, box, confidence in rows]))
+    return LabelSet("results", photos)
+
+
+def compare(results: LabelSet, truth: LabelSet) -> tuple[dict[str, float], np.ndarray]:
+    """Scores, and the precision curves. A stem counts as found whatever species it was given."""
+    classes, said = set(truth.classes()), set(results.classes())
+    names = sorted({*classes, *said, UNKNOWN})
+    cases = [
+        Case(ours.stems(names), theirs.stems(names), theirs.stems(names, ignored=True))
+        for ours, theirs in zip(results.photos, truth.photos, strict=True)
+    ]
+    curves, has_boxes = precision_curves(cases, wide_only=truth.kind == lines.KIND), truth.kind != bark.KIND
+    scores: dict[str, float] = {"images": len(cases), "stems": sum(len(case.stems) for case in cases)}
+    if has_boxes:
+        scores |= average_precisions(curves) | {"recall_at_10": recall_at(cases, 10)}
+    if len(classes) > 1 and said & {*classes, UNKNOWN}:
+        by_species = average_precisions(class_curves(cases))
+        scores |= {f"species_{name}": by_species[name] for name in ("ap50", "ap_mean") if has_boxes}
+        scores |= naming(cases, names.index(UNKNOWN))
+    return scores, curves
