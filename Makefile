@@ -1,9 +1,9 @@
 PYTHON ?= python3
-PHOTOS ?= ../shared/data/stems
+DATA ?= ../shared/data
 COMMA = ,
 INSTALL = -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint test-train bench model
+.PHONY: demo test lint test-train bench bench-train model
 
 demo: .venv/ready
 	.venv/bin/stemline demo --out demo --overwrite
@@ -23,10 +23,13 @@ test-train: .venv-train/ready
 bench: .venv-bench/ready
 	.venv-bench/bin/python benchmarks/run.py
 
+bench-train: .venv-train/ready
+	for name in detector_speed fine_tuning species; do .venv-train/bin/python benchmarks/$$name.py || exit; done
+
 # Keeping freed memory spares glibc from mapping every large tensor anew.
 model: .venv-train/ready
 	MALLOC_MMAP_THRESHOLD_=4000000000 MALLOC_TRIM_THRESHOLD_=4000000000 .venv-train/bin/python -m stemline.training \
-		--photos $(PHOTOS) --checkpoint build/stems.pt --out src/stemline/detector/stems.onnx
+		--data $(DATA) --checkpoints build/model --out src/stemline/detector/stems.onnx
 
 # TrackEval and the peers pull in opencv-python, which shares its files with the headless wheel and needs libGL.
 define environment
@@ -44,4 +47,4 @@ endef
 
 # Norfair works with NumPy 2 but does not declare it, so it goes in without its requirements.
 .venv-bench/ready: pyproject.toml constraints.txt
-	$(call environment,--editable ".[all]" trackers filterpy psutil,norfair)
+	$(call environment,--editable ".[all]" faster-coco-eval trackers filterpy psutil,norfair)

@@ -7,7 +7,7 @@ from common import DATA, race, table
 import stemline as sl
 from stemline.io.images import read_image
 from stemline.io.labels.reading import open_labels
-from stemline.scoring.detections import Case, precision_curves
+from stemline.jobs.detection_scores import compare, run_model
 
 CHANGES = {
     "as shot": lambda image: image,
@@ -33,11 +33,8 @@ TABLE_2 = {
 def precisions(detector, change=CHANGES["as shot"]):
     """AP at IoU 0.50 to 0.75."""
     with open_labels(DATA / "stems/forest-labelled") as labels:
-        cases = [
-            Case(detector.detect(change(read_image(photo.path))), photo.stems([]), photo.stems([], ignored=True))
-            for photo in labels.photos
-        ]
-    return precision_curves(cases, wide_only=True).mean(axis=1)
+        results = run_model(detector, labels, lambda path: change(read_image(path)))
+    return compare(results, labels)[1].mean(axis=1)
 
 
 def photo_at(size):

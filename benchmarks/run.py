@@ -4,6 +4,7 @@ import detector
 import identity
 import memory
 import odometry
+import scoring
 import stereo
 from common import DATA
 
@@ -12,6 +13,7 @@ if DATA.is_dir():
     detector.main()
 else:
     print(f"{DATA} is absent, so only simulated walks are run. STEMLINE_DATA names another folder.")
+scoring.main()
 odometry.main()
 identity.main()
 memory.main()

@@ -11,10 +11,9 @@ from label_sets import put
 def random_case(rng, folder, classes):
     images, annotations, results = [], [], []
     for image in range(1, 7):
-        put(folder / f"{image}.png", np.zeros((300, 400), np.uint8))
         images.append({"id": image, "file_name": f"{image}.png", "width": 400, "height": 300})
         for _ in range(rng.integers(0, 12)):
-            box, category = rng.uniform((30, 30, 20, 60), (280, 90, 60, 150)), int(rng.integers(classes)) + 1
+            box, category = rng.uniform((0, 0, 20, 60), (280, 90, 60, 150)), int(rng.integers(classes)) + 1
             ids = {"image_id": image, "category_id": category}
             shape = {"bbox": box.tolist(), "area": box[2] * box[3], "iscrowd": int(rng.random() < 0.1)}
             annotations.append(ids | shape | {"id": len(annotations) + 1})

@@ -136,8 +136,9 @@ def test_several_classes_give_species_in_detect_and_in_trees_csv(stemline, tmp_p
     first = np.loadtxt(tmp_path / "survey/trajectory.txt")[0]
     truth_from_map = walk.poses[0] @ sl.Pose(Rotation.from_quat(first[4:]).as_matrix(), first[1:4]).inverse()
     trees = list(csv.DictReader((tmp_path / "survey/trees.csv").read_text().splitlines()))
-    assert len(trees) >= 4
-    for tree in trees:
+    named = [tree for tree in trees if tree["species"] != "unknown"]
+    assert len(named) >= max(0.7 * len(trees), 4)
+    for tree in named:
         place = truth_from_map @ np.array([tree[name] for name in ("x_m", "y_m", "z_m")], float)
         row = np.linalg.norm(walk.scene.stems.breast_point_m() - place, axis=1).argmin()
         assert tree["species"] == ["'=blue", "red"][(row + 1) % 2]  # a spreadsheet must not take it for a formula

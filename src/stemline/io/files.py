@@ -1,12 +1,13 @@
 """Reading text, and writing a folder of results all or nothing."""
 
-import json
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+from pydantic_core import from_json
 
 from stemline.core.errors import InputError, OutputError
 
@@ -29,10 +30,11 @@ def read_text(path: Path, limit_mb: int = 1000) -> str:
 
 
 def read_json(path: Path) -> Any:
+    text = read_text(path)
     try:
-        return json.loads(read_text(path))
-    except json.JSONDecodeError as error:
-        raise InputError(f"{path}, line {error.lineno} is no valid JSON ({error.msg}). Export it again.") from None
+        return from_json(text)
+    except ValueError as error:
+        raise InputError(f"{path} is no valid JSON: {error}. Export it again.") from None
 
 
 def numbered_lines(path: Path) -> list[tuple[int, str]]:

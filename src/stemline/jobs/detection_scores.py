@@ -1,5 +1,8 @@
 """Scores detections, or a model, against a set of labelled photos."""
 
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,7 +19,7 @@ from stemline.io.tables import write_table
 from stemline.scoring.detections import (
     OVERLAPS,
     RECALLS,
-    Case,
+    Boxes,
     average_precisions,
     class_curves,
     naming,
@@ -33,8 +36,9 @@ def score_detections(
     result: Path, truth: Path, out: Path | None, overwrite: bool
 ) -> tuple[dict[str, float], list[str]]:
     """The scores, and notes on the labels."""
-    with open_labels(truth) as labels:
-        if result.suffix.lower() == ".onnx":
+    is_model = result.suffix.lower() == ".onnx"
+    with _collector_paused(), open_labels(truth, checked=is_model) as labels:
+        if is_model:
             results = run_model(StemDetector(LEAST_CONFIDENCE, model=result), labels)
         else:
             results = read_results(result, labels)
@@ -49,11 +53,23 @@ def score_detections(
     return scores, labels.notes
 
 
-def run_model(detector: StemDetector, truth: LabelSet) -> LabelSet:
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Large sets are many small objects without cycles, and searching them for cycles would double the time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+def run_model(detector: StemDetector, truth: LabelSet, read: Callable[[Path], np.ndarray] = read_image) -> LabelSet:
     """The truth's photos with the detector's labels. On close photos of bark it only names the species."""
     photos = []
     for photo in truth.photos:
-        image = read_image(photo.path)
+        image = read(photo.path)
         found = detector.name_species(image, photo.stems([])) if truth.kind == bark.KIND else detector.detect(image)
         rows = zip(detector.species_of(found) or ["stem"] * len(found), found.xyxy, found.confidence, strict=True)
         photos.append(replace(photo, labels=[Label("", name, box, None, confidence) for name, box, confidence in rows]))
@@ -64,16 +80,13 @@ def compare(results: LabelSet, truth: LabelSet) -> tuple[dict[str, float], np.nd
     """Scores, and the precision curves. A stem counts as found whatever species it was given."""
     classes, said = set(truth.classes()), set(results.classes())
     names = sorted({*classes, *said, UNKNOWN})
-    cases = [
-        Case(ours.stems(names), theirs.stems(names), theirs.stems(names, ignored=True))
-        for ours, theirs in zip(results.photos, truth.photos, strict=True)
-    ]
-    curves, has_boxes = precision_curves(cases, wide_only=truth.kind == lines.KIND), truth.kind != bark.KIND
-    scores: dict[str, float] = {"images": len(cases), "stems": sum(len(case.stems) for case in cases)}
+    boxes = Boxes(results.boxes(names), truth.boxes(names), truth.boxes(names, ignored=True))
+    curves, has_boxes = precision_curves(boxes, wide_only=truth.kind == lines.KIND), truth.kind != bark.KIND
+    scores: dict[str, float] = {"images": len(truth.photos), "stems": len(boxes.stems)}
     if has_boxes:
-        scores |= average_precisions(curves) | {"recall_at_10": recall_at(cases, 10)}
+        scores |= average_precisions(curves) | {"recall_at_10": recall_at(boxes, 10)}
     if len(classes) > 1 and said & {*classes, UNKNOWN}:
-        by_species = average_precisions(class_curves(cases))
+        by_species = average_precisions(class_curves(boxes))
         scores |= {f"species_{name}": by_species[name] for name in ("ap50", "ap_mean") if has_boxes}
-        scores |= naming(cases, names.index(UNKNOWN))
+        scores |= naming(boxes, names.index(UNKNOWN))
     return scores, curves

@@ -118,7 +118,9 @@ class ImageTracks(TrackModel):
         base, top = detections.axis_px[:, 0], detections.axis_px[:, 1]
         seen["centre"], seen["size"] = (base + top) / 2, detections.xyxy[:, 2:] - detections.xyxy[:, :2]
         seen["size"][:, 0] = np.abs(base[:, 0] - top[:, 0]) + 2 * detections.width_px
-        seen["width"], seen["class_id"] = detections.width_px, detections.class_id
+        seen["width"] = detections.width_px
+        # A class keeps things apart only where it is certain. A stem's species can be misread from view to view.
+        seen["class_id"] = np.where(detections.class_confidence < 1, -1, detections.class_id)
         seen["slope"] = (base[:, 0] - top[:, 0]) / np.maximum(base[:, 1] - top[:, 1], 1)
         if self._step.size:
             seen["cut"] = (

@@ -118,5 +118,4 @@ def darknet_course(
         lambda step: learning_rate(step // steps_an_epoch / epochs),
         averaged_share=0,
         at_once=AT_ONCE,
-        longest_gradient=math.inf,
     )

@@ -43,8 +43,8 @@ def _places(path: Path, token: str, kind: str, count: int) -> list[str]:
 
 def _photos(folder: Folder, path: Path, images: list[dict[str, Any]]) -> Iterator[Photo]:
     for place, image in zip(_places(path, "file_name", "image", len(images)), images, strict=True):
-        photo = folder.photo(str(image["file_name"]), path, place)
-        photo.check_size(place, (float(image.get("width") or 0), float(image.get("height") or 0)))
+        stated = float(image.get("width") or 0), float(image.get("height") or 0)
+        photo = folder.photo(str(image["file_name"]), path, place, stated)
         photo.key = image["id"]
         yield photo
 
@@ -55,10 +55,8 @@ def annotate(path: Path, annotations: list[Any], photos: Mapping[object, Photo],
             photo, name = photos.get(entry["image_id"]), names.get(entry["category_id"])
             x, y, width, height = map(float, entry["bbox"])
             shapes = entry.get("segmentation")
-            polygons = [np.array(shape, float).reshape(-1, 2) for shape in shapes] if isinstance(shapes, list) else []
-            # Some tools write a box's own corners as its polygon, which says nothing of the stem within.
-            shaped = polygons and any(len(set(polygon[:, 0])) > 2 for polygon in polygons)
-            line, score = line_of_polygons(polygons) if shaped else None, float(entry.get("score", 1))
+            line = _line(shapes) if shapes and isinstance(shapes, list) and photo and photo.checked else None
+            score = float(entry.get("score", 1))
         except (KeyError, TypeError, ValueError):
             raise InputError(f"{place} needs an image_id, a category_id and a bbox of four numbers.") from None
         if photo is None:
@@ -68,6 +66,12 @@ def annotate(path: Path, annotations: list[Any], photos: Mapping[object, Photo],
         # CVAT marks every painted mask as a crowd, and says so by adding its attributes.
         crowd = bool(entry.get("iscrowd")) and "attributes" not in entry
         photo.add(Label(place, name, (x, y, x + width, y + height), line, score, crowd))
+
+
+def _line(shapes: list[list[float]]) -> list[float] | None:
+    """Some tools write a box's own corners as its polygon, which says nothing of the stem within."""
+    polygons = [np.array(shape, float).reshape(-1, 2) for shape in shapes]
+    return line_of_polygons(polygons) if any(len(set(polygon[:, 0])) > 2 for polygon in polygons) else None
 
 
 def write(path: Path, photos: Sequence[tuple[str, tuple[int, int], Detections]], classes: Sequence[str]) -> None:

@@ -24,8 +24,8 @@ def read(folder: Folder) -> LabelSet | None:
     names, photos = _class_names(folder), []
     for path in masks:
         stem = path.stem[:-5] if path.stem.lower().endswith("_mask") and not folder.has_image(path.stem) else path.stem
-        photo, mask = folder.photo(stem + ".png", path, str(path)), _values(path)
-        photo.check_size(str(path), size_of(mask))
+        mask = _values(path)
+        photo = folder.photo(stem + ".png", path, str(path), size_of(mask))
         for label in _labels(path, mask, names):
             photo.add(label)
         photos.append(photo)

@@ -16,10 +16,10 @@ READERS = (lines.read, coco.read, voc.read, yolo.read, masks.read, bark.read)
 
 
 @contextmanager
-def open_labels(path: Path, may_be_empty: bool = False) -> Iterator[LabelSet]:
+def open_labels(path: Path, *, checked: bool = True, may_be_empty: bool = False) -> Iterator[LabelSet]:
     """`path` is a set's folder, its index file, or a zip archive, which stays unpacked while the context lasts."""
     if require(path).suffix.lower() != ".zip" or path.is_dir():
-        yield _read(path, may_be_empty)
+        yield _read(path, checked, may_be_empty)
         return
     with tempfile.TemporaryDirectory() as scratch:
         try:
@@ -33,17 +33,17 @@ def open_labels(path: Path, may_be_empty: bool = False) -> Iterator[LabelSet]:
         except (zipfile.BadZipFile, RuntimeError):
             raise InputError(f"{path} is damaged or locked. Download it again, or unpack it yourself.") from None
         try:
-            yield _read(Path(scratch), may_be_empty)
+            yield _read(Path(scratch), checked, may_be_empty)
         except InputError as error:
             raise InputError(str(error).replace(scratch, str(path))) from None
 
 
-def _read(path: Path, may_be_empty: bool) -> LabelSet:
+def _read(path: Path, checked: bool, may_be_empty: bool) -> LabelSet:
     root, suffix = path if path.is_dir() else path.parent, path.suffix.lower()
     if root.resolve().name.lower() in ("annotations", "labels") and not Folder(root).images:
         path = path if path.is_dir() else root.resolve() / path.name
         root = root.resolve().parent  # the images lie beside it
-    folder = Folder(root)
+    folder = Folder(root, checked)
     if path.is_dir() or path.name in ("stems.csv", "obj.data"):
         labels = next(filter(None, (read(folder) for read in READERS)), None)
     elif suffix == ".json":

@@ -1,10 +1,12 @@
 """What every label format is read into, and the checks that they share."""
 
+import math
 import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +19,7 @@ from stemline.io.images import SUFFIXES, natural_order, read_image
 
 MOST_FILES = 100_000
 MOST_BOXES_A_PHOTO = 1000
+LABELLED_BOX = np.dtype([("image", "i8"), ("xyxy", "f8", 4), ("confidence", "f8"), ("class_id", "i8")])
 SPLITS = {"valid": "valid", "val": "valid", "validation": "valid", "test": "test"}
 
 
@@ -38,35 +41,32 @@ class Label(NamedTuple):
 
 @dataclass
 class Photo:
-    """`key` is the id by which a COCO file knows it."""
+    """`key` is the id by which a COCO file knows it. Unless it is `checked`, its boxes may lie anywhere."""
 
     path: Path
     size: tuple[int, int]
     split: str
+    checked: bool = True
     key: object = None
     labels: list[Label] = field(default_factory=list)
 
     def add(self, label: Label) -> None:
         """Labelling tools round, so a box may pass the edge by 1% or 2 px."""
-        box, slack = np.array(label.xyxy, float), np.maximum(np.array(self.size) / 100, 2)
-        if not np.isfinite(box).all() or (box[2:] <= box[:2]).any():
-            raise InputError(f"{label.place}: the box is empty, or lies outside {self.path.name}. Mend or delete it.")
-        if (box[:2] < -slack).any() or (box[2:] > self.size + slack).any() or (box[:2] >= self.size).any():
-            raise InputError(
-                f"{label.place}: the box from ({box[0]:.0f}, {box[1]:.0f}) to ({box[2]:.0f}, {box[3]:.0f}) lies "
-                f"outside {self.path.name}, which is {size_text(self.size)}. Mend or delete it."
-            )
+        left, top, right, bottom = label.xyxy
+        if not (math.isfinite(left + top + right + bottom + label.confidence) and left <= right and top <= bottom):
+            raise InputError(f"{label.place}: the box is empty. Mend or delete it.")
+        if self.checked:
+            box, slack = np.array(label.xyxy, float), np.maximum(np.array(self.size) / 100, 2)
+            inside = clip_boxes(box, self.size)
+            if (np.abs(box - inside) > np.tile(slack, 2)).any() or (inside[2:] <= inside[:2]).any():
+                raise InputError(
+                    f"{label.place}: the box from ({left:.0f}, {top:.0f}) to ({right:.0f}, {bottom:.0f}) is empty or "
+                    f"lies outside {self.path.name}, which is {size_text(self.size)}. Mend or delete it."
+                )
+            label = label._replace(xyxy=inside.tolist())
         if len(self.labels) == MOST_BOXES_A_PHOTO:
             raise InputError(f"{label.place}: over {MOST_BOXES_A_PHOTO} boxes in one image. Cut it into parts.")
-        self.labels.append(label._replace(xyxy=clip_boxes(box, self.size).tolist()))
-
-    def check_size(self, place: str, stated: tuple[float, float]) -> None:
-        if all(stated) and stated != self.size:
-            turned = " Its EXIF rotation may have been ignored." if stated[::-1] == self.size else ""
-            raise InputError(
-                f"{place}: the labels are for an image of {stated[0]:g}x{stated[1]:g}, but {self.path} is "
-                f"{size_text(self.size)}.{turned} Export the images together with their labels."
-            )
+        self.labels.append(label)
 
     def stems(self, classes: Sequence[str], ignored: bool = False) -> Detections:
         """A box without a line gets the upright axis that Detections gives it."""
@@ -94,12 +94,26 @@ class LabelSet:
     def classes(self) -> list[str]:
         return sorted({label.name for photo in self.photos for label in photo.labels if not label.ignored})
 
+    def boxes(self, classes: Sequence[str], ignored: bool = False) -> np.ndarray:
+        """Rows of LABELLED_BOX. A class that `classes` lacks is numbered one past them."""
+        numbers = {name: number for number, name in enumerate(classes)}
+        rows = [
+            (image, label.xyxy, label.confidence, numbers.get(label.name, len(classes)))
+            for image, photo in enumerate(self.photos)
+            for label in photo.labels
+            if label.ignored == ignored
+        ]
+        return np.array(rows, LABELLED_BOX)
+
 
 class Folder:
-    """The files under a set's root. Tools lay them out in many ways, so a label's image is found by its name."""
+    """The files under a set's root. Tools lay them out in many ways, so a label's image is found by its name.
 
-    def __init__(self, root: Path) -> None:
-        self.root = root
+    Unless the set is `checked` against its images, one whose size the labels state is not opened and need not be there.
+    """
+
+    def __init__(self, root: Path, checked: bool = True) -> None:
+        self.root, self.checked = root, checked
         self.files: list[Path] = []
         for parent, folders, names in os.walk(root, followlinks=True):
             folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
@@ -132,7 +146,7 @@ class Folder:
     def has_image(self, stem: str) -> bool:
         return stem.lower() in self._by_stem
 
-    def photo(self, name: str, label_file: Path, place: str) -> Photo:
+    def photo(self, name: str, label_file: Path, place: str, stated: tuple[float, float] = (0, 0)) -> Photo:
         """The image that `label_file` calls `name`. Of several, the one whose folders are most like the label's."""
         written = Path(name.replace("\\", "/"))
         stem = written.stem if written.suffix.lower() in SUFFIXES else written.name
@@ -142,16 +156,25 @@ class Folder:
             for path in self._by_stem.get(stem.lower(), [])
         }
         best = [path for path, rank in ranks.items() if rank == max(ranks.values())]
+        if not self.checked and all(stated):
+            return Photo(best[0] if best else written, (round(stated[0]), round(stated[1])), "train", checked=False)
         if not best:
             raise InputError(f"{place}: no image {written.name} is under {self.root}. Add it, or delete its labels.")
         if len(best) > 1:
             raise InputError(f"{place}: the labels fit both {best[0]} and {best[1]}. Rename or remove one.")
-        return self.open(best[0], _words([label_file.stem]) if label_file.suffix.lower() == ".json" else [])
+        photo = self.open(best[0], _words([label_file.stem]) if label_file.suffix.lower() == ".json" else [])
+        if all(stated) and stated != photo.size:
+            turned = " Its EXIF rotation may have been ignored." if stated[::-1] == photo.size else ""
+            raise InputError(
+                f"{place}: the labels are for an image of {stated[0]:g}x{stated[1]:g}, but {photo.path} is "
+                f"{size_text(photo.size)}.{turned} Export the images together with their labels."
+            )
+        return photo
 
     def open(self, image: Path, hints: Iterable[str] = ()) -> Photo:
         listed = self._listed.get(image.name.lower()) or self._listed.get(image.stem.lower(), "train")
         split = next((SPLITS[word] for word in (*self.words(image), *hints) if word in SPLITS), listed)
-        return Photo(image, size_of(read_image(image)), split)
+        return Photo(image, size_of(read_image(image)), split, self.checked)
 
 
 def _words(names: Iterable[str]) -> list[str]:
@@ -161,4 +184,4 @@ def _words(names: Iterable[str]) -> list[str]:
 
 def line_numbers(text: str, token: str) -> list[int]:
     """The line of each occurrence of a pattern, for formats whose parsers keep no lines."""
-    return [number for number, line in enumerate(text.splitlines(), 1) for _ in re.finditer(token, line)]
+    return list(accumulate((part.count("\n") for part in re.split(f"(?={token})", text)[:-1]), initial=1))[1:]

@@ -25,9 +25,8 @@ def _photo(folder: Folder, path: Path) -> Photo | None:
         return None
     text = path.read_text("latin-1")  # only for its markup
     name = path.stem if folder.has_image(path.stem) else root.findtext("filename") or path.stem
-    photo = folder.photo(name, path, f"{path}, line {[*line_numbers(text, '<filename'), 1][0]}")
     width, height = _numbers(root, "size", ("width", "height"), str(path), "0")
-    photo.check_size(str(path), (width, height))
+    photo = folder.photo(name, path, f"{path}, line {[*line_numbers(text, '<filename'), 1][0]}", (width, height))
 
     # VOC counts pixels from 1 and includes the last. Roboflow adds 1 to all four sides; CVAT and Label Studio to none.
     from_zero = "Label Studio" in text or any("." in (side.text or "") for side in root.iter("xmin"))

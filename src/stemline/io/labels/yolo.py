@@ -22,7 +22,7 @@ def read(folder: Folder, index_file: Path | None = None) -> LabelSet | None:
     indexes = [(path, _index(path)) for path in ([index_file] if index_file else folder.ending(".yaml", ".yml"))]
     index_file, index = next((pair for pair in indexes if "names" in pair[1]), (folder.root, {}))
     if (home := index_file.parent / str(index.get("path", "."))).is_dir() and index:
-        folder = folder if home.resolve() == folder.root.resolve() else Folder(home)
+        folder = folder if home.resolve() == folder.root.resolve() else Folder(home, folder.checked)
     texts = [
         path
         for path in folder.ending(".txt")
