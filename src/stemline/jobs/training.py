@@ -42,10 +42,14 @@ def run_training(
     if settings.arch == "darknet19" and settings.partly_labelled:
         raise InputError("The paper's loss needs every stem labelled. Leave out --partly-labelled or --arch.")
     with open_labels(labels) as label_set:
+        if label_set.kind == bark.KIND and settings.arch != teacher.description.arch:
+            raise InputError(f"{labels} holds only bark, which cannot teach --arch {settings.arch} to find stems.")
         train, valid = split(label_set, labels)
         for note in label_set.notes:
             console.note(note)
         console.note(f"{label_set.kind}: {len(train)} photos to train on and {len(valid)} to validate with.")
+        if unused := len(label_set.photos) - len(train) - len(valid):
+            console.note(f"{unused} photos are left alone: they are in a test part, or data.yaml does not list them.")
         saved = out.with_name(out.name + ".checkpoint")
         try:
             from stemline.training.trainer import Trainer

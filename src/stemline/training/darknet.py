@@ -18,7 +18,8 @@ STAGES = ((32,), (64,), (128, 64, 128), (256, 128, 256), (512, 256, 512, 256, 51
 COORDINATE_SCALE, OBJECT_SCALE, NO_OBJECT_SCALE = 5.0, 1.0, 0.25
 EPOCHS, BATCH, CYCLES = 200, 64, 5
 RATES = ((10, 1e-4), (20, 1e-3), (180, 1e-2), (190, 1e-3), (200, 1e-4))  # until which epoch
-AT_ONCE = 8  # images; a whole batch would take 10 GB
+STEEPEST = 0.15  # of the loss in one output; without a limit the paper's rates diverge
+AT_ONCE = 16  # images; a whole batch would take 10 GB
 
 
 class Darknet19(nn.Module):
@@ -37,6 +38,7 @@ class Darknet19(nn.Module):
                 channels = filters
         self.layers = nn.Sequential(*layers, nn.Conv2d(channels, 5, 1))
         nn.init.zeros_(self.layers[-1].weight)  # every box starts as the anchor
+        nn.init.constant_(self.layers[-3].weight, 0.3)  # and moves gently, since its size is an exponential
 
     def forward(self, images: Tensor) -> Tensor:
         return self.layers(images.permute(0, 3, 1, 2).float() * (1 / 255))
@@ -109,13 +111,18 @@ def darknet_course(
         ]
         return np.stack([image for image, _ in samples]), np.stack([grid_targets(b, rows, columns) for _, b in samples])
 
+    def loss(cells: Tensor, targets: Tensor) -> Tensor:
+        cells.register_hook(lambda slope: slope.clamp(-STEEPEST / len(slope), STEEPEST / len(slope)))
+        return grid_loss(cells, targets, anchor)
+
     return Course(
         network,
         torch.optim.SGD(network.parameters(), momentum=0.9, weight_decay=5e-4),
         epochs * steps_an_epoch,
         batch,
-        lambda cells, targets: grid_loss(cells, targets, anchor),
+        loss,
         lambda step: learning_rate(step // steps_an_epoch / epochs),
         averaged_share=0,
         at_once=AT_ONCE,
+        longest_gradient=math.inf,
     )

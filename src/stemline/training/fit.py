@@ -15,7 +15,6 @@ from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 from stemline.core.errors import InputError
 
 CHECKPOINT_S = 20
-LONGEST_GRADIENT = 5.0  # the paper names no limit, but its loss diverges at its rates without one
 
 
 @dataclass(frozen=True)
@@ -30,6 +29,7 @@ class Course:
     rate: Callable[[int], float]
     averaged_share: float = 0.02  # of the steps, over which the final weights are a running average
     at_once: int = 64  # images; a larger batch goes through in parts
+    longest_gradient: float = 5.0
 
 
 def adam_course(
@@ -100,7 +100,7 @@ def _learn(course: Course, step: int, images: Tensor, targets: Tensor) -> float:
         total += loss.item()
     if not math.isfinite(total):
         raise InputError(f"Training diverged at step {step + 1}. Start afresh with another --seed.")
-    torch.nn.utils.clip_grad_norm_(course.network.parameters(), LONGEST_GRADIENT)
+    torch.nn.utils.clip_grad_norm_(course.network.parameters(), course.longest_gradient)
     for group in course.optimiser.param_groups:
         group["lr"] = course.rate(step)
     course.optimiser.step()

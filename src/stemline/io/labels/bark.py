@@ -8,7 +8,7 @@ NO_SPECIES = {"images", "jpegimages", "left", "right", "train", "default", *SPLI
 
 def read(folder: Folder) -> LabelSet | None:
     names = {path.parent.name.lower() for path in folder.images}
-    if len(names) < 2 or names & NO_SPECIES or any(path.parent == folder.root for path in folder.images):
+    if len(names - {"unknown"}) < 2 or names & NO_SPECIES or any(path.parent == folder.root for path in folder.images):
         return None
     photos = [folder.open(path) for path in folder.images]
     for photo in photos:

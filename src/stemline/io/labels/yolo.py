@@ -1,5 +1,6 @@
 """YOLO: a text file an image, with rows of class and a box or polygon in shares of the image."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -36,7 +37,7 @@ def read(folder: Folder, index_file: Path | None = None) -> LabelSet | None:
         lines = numbered_lines(path)
         photo = folder.photo(path.stem, path, f"{path}, line {lines[0][0] if lines else 1}")
         if parts:
-            photo.split = parts.get(photo.path.resolve(), "test")
+            photo.split = parts.get(photo.path, "unlisted" if photo.split == "train" else photo.split)
         for number, line in lines:
             photo.add(_label(f"{path}, line {number}", line, names, photo.size))
         photos.append(photo)
@@ -54,16 +55,22 @@ def _index(path: Path) -> dict[str, Any]:
 
 def _parts(folder: Folder, index: dict[str, Any]) -> dict[Path, str]:
     """The part of each image that the index lists. Roboflow's paths lead nowhere, but its folders tell the parts."""
+    images = {_plain(image): image for image in folder.images}
     parts: dict[Path, str] = {}
-    for key in ("val", "train"):  # a set that validates on its training photos has no validation part
+    for key in ("test", "val", "train"):  # a set that validates on its training photos has no validation part
         for entry in np.ravel(index.get(key) or []):
-            path = (folder.root / str(entry)).resolve()
+            path = _plain(folder.root / str(entry))
             if path.is_file():
-                listed = [(path.parent / line).resolve() for _, line in numbered_lines(path)]
+                listed = [_plain(path.parent / line) for _, line in numbered_lines(path)]
             else:
-                listed = [image.resolve() for image in Folder(path).images]
-            parts |= dict.fromkeys(filter(Path.is_file, listed), SPLITS.get(key, key))
+                listed = [image for image in images if image.is_relative_to(path)]
+            parts |= {images[image]: SPLITS.get(key, key) for image in listed if image in images}
     return parts if "train" in parts.values() else {}
+
+
+def _plain(path: Path) -> Path:
+    """Links are not followed, since sets are often made of links to photos kept elsewhere."""
+    return Path(os.path.normpath(path.absolute()))
 
 
 def _class_names(folder: Folder, index_file: Path, index: dict[str, Any]) -> dict[int, str]:
