@@ -18,17 +18,17 @@ from stemline.training.photos import bark_texture
 
 FOLDERS = sorted(path for path in (DATA / "stems/bark-species").iterdir() if path.is_dir())
 IN_STANDS = FOLDERS[::10]
-TRAINED, HELD_OUT = slice(0, 7), slice(7, 10)
+PARTS = {"train": slice(0, 5), "valid": slice(5, 7), "test": slice(7, 10)}  # of each species' ten photos
 
 
 def close_photos():
     root, model = fresh(WORK / "bark"), WORK / "bark.onnx"
-    for part, chosen in (("train", TRAINED), ("test", HELD_OUT)):
+    for part, chosen in PARTS.items():
         for species in FOLDERS:
             folder = fresh(root / part / species.name)
             for path in list_images(species)[chosen]:
                 shutil.copy(path, folder)
-    stemline("train", root / "train", "--out", model, "--overwrite")
+    stemline("train", root, "--out", model, "--overwrite")
     scores = json.loads(stemline("score", model, root / "test", "--json"))
     shares = (f"{scores[f'species_{name}']:.0%}" for name in ("right", "wrong", "unknown"))
     return ["close photos (real)", len(FOLDERS), scores["images"], *shares]
@@ -49,19 +49,21 @@ def stands():
     folder, model = fresh(WORK / "species"), WORK / "species.onnx"
     yolo.write_index(folder, [], [species.name for species in IN_STANDS])
     for seed in range(300, 340):
+        part = "train" if seed % 4 else "valid"
+        (folder / part).mkdir(exist_ok=True)
         walk, species = dressed_walk(
-            WalkSettings(seed=seed, frames=5, rate_hz=1, speed_m_s=3, sun=seed % 5 / 4), TRAINED
+            WalkSettings(seed=seed, frames=5, rate_hz=1, speed_m_s=3, sun=seed % 5 / 4), PARTS[part]
         )
         for index, moment in enumerate(walk):
             shown = (moment.stems.visible_share > 0.5) & (moment.stems.width_px >= 10)
             boxes = sl.Detections(moment.stems.xyxy[shown], None, species[moment.stems.stem_id[shown] - 1])
-            write_image(folder / f"{seed}-{index}.jpg", moment.frame.left)
-            (folder / f"{seed}-{index}.txt").write_text(yolo.rows(boxes, size_of(moment.frame.left)))
+            write_image(folder / part / f"{seed}-{index}.jpg", moment.frame.left)
+            (folder / part / f"{seed}-{index}.txt").write_text(yolo.rows(boxes, size_of(moment.frame.left)))
     stemline("train", folder, "--out", model, "--overwrite")
 
     verdicts = []
     for seed in (401, 402, 403):
-        walk, species = dressed_walk(WalkSettings(seed=seed, frames=150, stems_per_ha=700), HELD_OUT)
+        walk, species = dressed_walk(WalkSettings(seed=seed, frames=150, stems_per_ha=700), PARTS["test"])
         survey = sl.Survey(walk.rig, model=model)
         for moment in walk:
             survey.update(moment.frame)

@@ -9,17 +9,23 @@ TILE_SIZE = (64, 96)
 TILE_HEIGHTS = (0.2, 0.45, 0.7)  # shares of the way from base to top
 TILE_SHARE = 0.9  # of the stem's width
 THINNEST_PX = 8
+SHORTEST_TILE_PX = 64
 
 
-def bark_tile(image: np.ndarray, centre: np.ndarray, lean: float, width_px: float, size: tuple[int, int]) -> np.ndarray:
-    """The patch `width_px` wide about `centre`, stood upright and scaled to `size`. `lean` is dx/dy."""
-    own = (max(round(width_px), 2), max(round(width_px * size[1] / size[0]), 2))
-    corner = centre - 0.5 - [(own[0] - 1) / 2 + lean * (own[1] - 1) / 2, (own[1] - 1) / 2]
-    matrix = np.array([[1, lean, corner[0]], [0, 1, corner[1]]])
-    patch = cv2.warpAffine(
-        image, matrix, own, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, borderMode=cv2.BORDER_REFLECT
-    )
-    return as_bgr(cv2.resize(patch, size, interpolation=cv2.INTER_AREA if own[0] > size[0] else cv2.INTER_LINEAR))
+def tile_extent(width_px: float) -> np.ndarray:
+    """The width and height of a patch in the image. A thin stem shows little bark, so its patch is longer."""
+    return np.array([width_px, max(1.5 * width_px, SHORTEST_TILE_PX)])
+
+
+def upright(
+    image: np.ndarray, centre: np.ndarray, lean: float, extent: np.ndarray, size: tuple[int, int]
+) -> np.ndarray:
+    """The patch of `extent` about `centre`, stood upright and scaled to `size`. `lean` is dx/dy."""
+    width, height = (max(round(side), 2) for side in extent)
+    corner = centre - 0.5 - [(width - 1) / 2 + lean * (height - 1) / 2, (height - 1) / 2]
+    matrix, flags = np.array([[1, lean, corner[0]], [0, 1, corner[1]]]), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    patch = cv2.warpAffine(image, matrix, (width, height), flags=flags, borderMode=cv2.BORDER_REFLECT)
+    return as_bgr(cv2.resize(patch, size, interpolation=cv2.INTER_AREA if width > size[0] else cv2.INTER_LINEAR))
 
 
 def lean_of(axis_px: np.ndarray) -> float:
@@ -28,4 +34,4 @@ def lean_of(axis_px: np.ndarray) -> float:
 
 def bark_tiles(image: np.ndarray, axis_px: np.ndarray, width_px: float, size: tuple[int, int]) -> list[np.ndarray]:
     centres = axis_px[0] + np.outer(TILE_HEIGHTS, axis_px[1] - axis_px[0])
-    return [bark_tile(image, centre, lean_of(axis_px), TILE_SHARE * width_px, size) for centre in centres]
+    return [upright(image, centre, lean_of(axis_px), tile_extent(TILE_SHARE * width_px), size) for centre in centres]

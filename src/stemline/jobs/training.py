@@ -58,7 +58,7 @@ def run_training(
         trainer = Trainer(settings, console, teacher, start, saved, device)
         _claim(saved, _fingerprint(train, settings, teacher), resume, overwrite)
         try:
-            model = trainer.train(train, only_bark=label_set.kind == bark.KIND)
+            model = trainer.train(train, valid, only_bark=label_set.kind == bark.KIND)
         except InputError:
             if not any(saved.glob("*.pt")):
                 _discard(saved)

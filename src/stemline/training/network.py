@@ -5,9 +5,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from stemline.core.errors import InputError
 from stemline.detector import layout
 
 BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
+STAGE_CHANNELS = (32, 64, 96, 128)
 WIDTH = 64
 
 
@@ -19,13 +21,21 @@ class _FullPrecision(nn.Conv2d):
             return super().forward(features.float())
 
 
-def prepare(backbone: nn.Module) -> nn.Module:
-    backbone.conv_stem.weight.data = backbone.conv_stem.weight.data.flip(1)  # it was trained on RGB
-    for layer in backbone.modules():
+def backbone(pretrained: bool) -> tuple[nn.Module, nn.Module]:
+    """The first layer, and the four stages that follow it."""
+    try:
+        whole = timm.create_model(BACKBONE, pretrained=pretrained)
+    except Exception as error:  # the hub's client passes on whatever its transport raises
+        raise InputError(
+            f"This training starts from timm/{BACKBONE}, which could not be fetched from huggingface.co "
+            f"({type(error).__name__}). Connect once, and it is kept."
+        ) from None
+    whole.conv_stem.weight.data = whole.conv_stem.weight.data.flip(1)  # it was trained on RGB
+    for layer in whole.modules():
         # The gradients of these depthwise layers take ten times as long in bfloat16.
         if isinstance(layer, nn.Conv2d) and layer.groups > 1 and (layer.kernel_size[0] > 3 or layer.stride[0] > 1):
             layer.__class__ = _FullPrecision
-    return backbone
+    return nn.Sequential(whole.conv_stem, whole.bn1), whole.blocks[:4]
 
 
 def normalised(images: Tensor) -> Tensor:
@@ -47,11 +57,10 @@ class StemNetwork(nn.Module):
 
     def __init__(self, pretrained: bool = True) -> None:
         super().__init__()
-        backbone = prepare(timm.create_model(BACKBONE, pretrained=pretrained))
-        self.entry = nn.Sequential(backbone.conv_stem, backbone.bn1)
-        self.stages = backbone.blocks[:4]
+        self.entry, self.stages = backbone(pretrained)
+        finest, *others = STAGE_CHANNELS
         self.laterals = nn.ModuleList(
-            [_convolution(32, WIDTH, (3, 3), stride=2), *(_convolution(n, WIDTH, (1, 1)) for n in (64, 96, 128))]
+            [_convolution(finest, WIDTH, (3, 3), stride=2), *(_convolution(n, WIDTH, (1, 1)) for n in others)]
         )
         self.coarse, self.fine = _along_stems(), _along_stems()
         self.head = _convolution(WIDTH, WIDTH, (3, 3))

@@ -34,12 +34,13 @@ class Trainer:
         self._settings, self._console, self._teacher, self._saved = settings, console, teacher, saved
         self._model, self._device = read_model(start)[0], choose_device(device)
 
-    def train(self, photos: Sequence[Photo], only_bark: bool) -> bytes:
+    def train(self, photos: Sequence[Photo], valid: Sequence[Photo], only_bark: bool) -> bytes:
         """The new model's file. What the labels do not teach stays as the starting model has it."""
         names = {label.name for photo in photos for label in photo.labels if not label.ignored}
         species = sorted(name for name in names if name.lower() != UNKNOWN)
-        with self._console.task("Reading", len(photos)) as report:
-            lessons, margin = study(photos, [*species, *names.difference(species)], self._teacher, report)
+        with self._console.task("Reading", len(photos) + len(valid)) as report:
+            lessons, margin = study([*photos, *valid], species, self._teacher, report)
+        lessons, held_out = lessons[: len(photos)], lessons[len(photos) :]
         torch.manual_seed(self._settings.seed)
         naming = tuning.species_course(lessons, species, self._settings) if len(species) > 1 else None
 
@@ -49,7 +50,9 @@ class Trainer:
         else:
             finder, description = self._finder(lessons, description.model_copy(update={"box_margin": margin}))
         if naming:
-            namer = export(self._fit("Learning species", "species.pt", naming), "bark", "species")
+            network = self._fit("Learning species", "species.pt", naming)
+            tuning.calibrate_species(network, held_out, species)
+            namer = export(network, "bark", "species")
             description = description.model_copy(update={"classes": tuple(species), "bark_tile_size": TILE_SIZE})
         elif species and not namer:
             description = description.model_copy(update={"classes": tuple(species)})

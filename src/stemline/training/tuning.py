@@ -1,13 +1,14 @@
 """From a user's lessons to the courses that teach them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 
 from stemline.core.boxes import centred_shares
 from stemline.core.errors import InputError
-from stemline.detector.bark import THINNEST_PX
+from stemline.detector.bark import THINNEST_PX, TILE_SIZE, bark_tiles
 from stemline.detector.darknet import INPUT_SIZE
 from stemline.detector.layout import scaled
 from stemline.io.images import read_image
@@ -24,10 +25,11 @@ from stemline.training.renders import render_views
 from stemline.training.settings import TrainSettings
 
 EPOCHS = 50
-STEP_RANGE, SPECIES_STEP_RANGE = (150, 3000), (800, 2000)
+STEP_RANGE, SPECIES_STEP_RANGE = (150, 3000), (600, 2000)
 PEAK_RATE = 3e-4
 REHEARSED = 4  # crops of rendered stands and streets in each batch, so that the model keeps what it knew
 MOST_STRIPS = 20_000
+FEWEST_TO_CALIBRATE = 20
 
 
 def _steps(settings: TrainSettings, samples: int, batch: int, limits: tuple[int, int]) -> int:
@@ -67,11 +69,10 @@ def darknet_course(
 def species_course(lessons: Sequence[Lesson], names: Sequence[str], settings: TrainSettings) -> Course:
     """The lessons' `class_id` counts in `names`; one past them is a stem of unknown species."""
     strips: list[list[np.ndarray]] = [[] for _ in names]
-    for row in np.random.default_rng(settings.seed).permutation(len(lessons)):
-        image, stems = read_image(lessons[row].photo.path), lessons[row].stems
-        for class_id, axis, width in zip(stems.class_id, stems.axis_px, stems.width_px, strict=True):
-            if class_id < len(names) and width >= THINNEST_PX and len(strips[class_id]) < MOST_STRIPS / len(names):
-                strips[class_id].append(species.bark_strip(image, axis, width))
+    shuffled = [lessons[row] for row in np.random.default_rng(settings.seed).permutation(len(lessons))]
+    for class_id, image, axis, width in _named_stems(shuffled, len(names)):
+        if len(strips[class_id]) < MOST_STRIPS / len(names):
+            strips[class_id].append(species.bark_strip(image, axis, width))
     for name, own in zip(names, strips, strict=True):
         if not own:
             raise InputError(
@@ -80,3 +81,18 @@ def species_course(lessons: Sequence[Lesson], names: Sequence[str], settings: Tr
             )
     steps = _steps(settings, sum(map(len, strips)), species.BATCH, SPECIES_STEP_RANGE)
     return species.species_course(strips, steps, settings.seed)
+
+
+def calibrate_species(network: species.SpeciesNetwork, lessons: Sequence[Lesson], names: Sequence[str]) -> None:
+    stems = islice(_named_stems(lessons, len(names)), MOST_STRIPS // 10)
+    cases = [(bark_tiles(image, axis, width, TILE_SIZE), class_id) for class_id, image, axis, width in stems]
+    if len(cases) >= FEWEST_TO_CALIBRATE:
+        species.calibrate(network, np.array([tiles for tiles, _ in cases]), np.array([number for _, number in cases]))
+
+
+def _named_stems(lessons: Sequence[Lesson], known: int) -> Iterator[tuple[int, np.ndarray, np.ndarray, float]]:
+    """Class, photo, axis and width of each stem that has a species and shows its bark."""
+    for lesson in lessons:
+        image, stems = read_image(lesson.photo.path), lesson.stems
+        for row in np.flatnonzero((stems.class_id < known) & (stems.width_px >= THINNEST_PX)):
+            yield stems.class_id[row], image, stems.axis_px[row], stems.width_px[row]

@@ -69,9 +69,9 @@ class Photo:
         self.labels.append(label)
 
     def stems(self, classes: Sequence[str], ignored: bool = False) -> Detections:
-        """A box without a line gets the upright axis that Detections gives it."""
+        """A class that `classes` lacks is numbered one past them. A box without a line gets an upright axis."""
         labels = [label for label in self.labels if label.ignored == ignored]
-        class_id = [classes.index(label.name) if label.name in classes else 0 for label in labels]
+        class_id = [classes.index(label.name) if label.name in classes else len(classes) for label in labels]
         stems = Detections([label.xyxy for label in labels], [label.confidence for label in labels], class_id)
         for row, label in enumerate(labels):
             if label.line is not None:
