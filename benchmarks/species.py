@@ -31,7 +31,7 @@ def close_photos():
     stemline("train", root, "--out", model, "--overwrite")
     scores = json.loads(stemline("score", model, root / "test", "--json"))
     shares = (f"{scores[f'species_{name}']:.0%}" for name in ("right", "wrong", "unknown"))
-    return ["close photos (real)", len(FOLDERS), scores["images"], *shares]
+    return ["held-out close photos (real)", len(FOLDERS), scores["images"], *shares]
 
 
 def dressed_walk(settings, chosen):
@@ -45,7 +45,7 @@ def dressed_walk(settings, chosen):
     return walk, worn // (len(tiles) // len(IN_STANDS))
 
 
-def stands():
+def train_on_stands():
     folder, model = fresh(WORK / "species"), WORK / "species.onnx"
     yolo.write_index(folder, [], [species.name for species in IN_STANDS])
     for seed in range(300, 340):
@@ -60,10 +60,13 @@ def stands():
             write_image(folder / part / f"{seed}-{index}.jpg", moment.frame.left)
             (folder / part / f"{seed}-{index}.txt").write_text(yolo.rows(boxes, size_of(moment.frame.left)))
     stemline("train", folder, "--out", model, "--overwrite")
+    return model
 
+
+def surveyed(model, part):
     verdicts = []
     for seed in (401, 402, 403):
-        walk, species = dressed_walk(WalkSettings(seed=seed, frames=150, stems_per_ha=700), PARTS["test"])
+        walk, species = dressed_walk(WalkSettings(seed=seed, frames=150, stems_per_ha=700), PARTS[part])
         survey = sl.Survey(walk.rig, model=model)
         for moment in walk:
             survey.update(moment.frame)
@@ -73,7 +76,7 @@ def stands():
             true = IN_STANDS[species[np.linalg.norm(walk.scene.stems.breast_point_m() - place, axis=1).argmin()]].name
             verdicts.append((tree.species == true, tree.species not in (true, "unknown"), tree.species == "unknown"))
     return [
-        "surveyed trees (simulated)",
+        f"surveyed trees in {'held-out' if part == 'test' else 'trained'} bark (simulated)",
         len(IN_STANDS),
         len(verdicts),
         *(f"{share:.0%}" for share in np.mean(verdicts, axis=0)),
@@ -81,11 +84,9 @@ def stands():
 
 
 def main():
-    table(
-        "Species, on held-out bark photos",
-        ["test", "species", "count", "right", "wrong", "unknown"],
-        [close_photos(), stands()],
-    )
+    model = train_on_stands()
+    rows = [close_photos(), surveyed(model, "test"), surveyed(model, "train")]
+    table("Species", ["test", "species", "count", "right", "wrong", "unknown"], rows)
 
 
 if __name__ == "__main__":

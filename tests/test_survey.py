@@ -158,3 +158,13 @@ def test_a_real_street_tree_keeps_its_id(data):
     ]
     assert len(set.intersection(*on_it) & {tree.tree_id for tree in survey.trees()}) == 1
     assert {view.state for view in views} == {"tracked"}
+
+
+@pytest.mark.parametrize(
+    ("drive", "trees_xy"), [("kitti_06", []), ("kitti_raw_0005", [(3.6, 8.6), (-1.4, 27.2), (-8.5, 25.2)])]
+)
+def test_no_lamp_post_sign_or_wall_is_listed(data, drive, trees_xy):
+    """The trees are model-labelled. kitti_06 has only saplings between stakes, beside a row of lamp posts."""
+    recording = sl.open_recording(data / "stereo/sequences" / drive)
+    listed = [(tree.x_m, tree.y_m) for tree in run(recording.rig, recording)[0].trees()]
+    assert np.reshape(listed, (-1, 2)) == pytest.approx(np.reshape(trees_xy, (-1, 2)), abs=0.7)

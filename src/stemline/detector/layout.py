@@ -25,6 +25,8 @@ OFFSET_FLOOR_PX = 4.0
 SQUASH = 2
 LONGEST_RATIO = 10 / 3
 STRIDE_PX = 32
+DARKEST_MEAN = 0.25
+MOST_GAIN = 4
 
 
 def input_size(size: tuple[int, int], short_side_px: int) -> tuple[int, int]:
@@ -39,3 +41,14 @@ def scaled(image: np.ndarray, target: tuple[int, int]) -> np.ndarray:
     while image.shape[1] >= 2 * target[0]:  # halving is fast, and leaves the last step little to alias
         image = cv2.resize(image, (image.shape[1] // 2, max(image.shape[0] // 2, 1)), interpolation=cv2.INTER_AREA)
     return as_bgr(cv2.resize(image, target, interpolation=cv2.INTER_LINEAR))
+
+
+def brightened(pixels: np.ndarray, darkest_mean: float) -> np.ndarray:
+    """A picture with a lower mean, from 0 to 1, is stretched to the full range, then lifted by a gamma."""
+    sample = pixels[::4, ::4]
+    mean = max(cv2.mean(sample)[1], 1) / 255
+    if mean >= darkest_mean:
+        return pixels
+    gain = min(255 / max(int(sample.max()), 1), MOST_GAIN)
+    gamma = np.clip(np.log(darkest_mean) / np.log(min(gain * mean, darkest_mean)), 0.5, 1)
+    return cv2.LUT(pixels, (255 * np.minimum(np.linspace(0, gain, 256), 1) ** gamma).astype(np.uint8))

@@ -28,6 +28,7 @@ class Description(BaseModel):
     classes: tuple[str, ...] = Field(default=("stem",), min_length=1)
     short_side_px: Side = 384
     input_size: tuple[Side, Side] | None = None
+    darkest_mean: float = Field(default=0, ge=0, lt=1)
     anchor: tuple[float, float] = (0, 0)
     box_margin: float = Field(default=0.5, ge=0, le=3)
     bark_tile_size: tuple[Side, Side] | None = None

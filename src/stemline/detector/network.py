@@ -18,6 +18,8 @@ from stemline.detector.decode import contrasts, decode
 from stemline.detector.model_file import ModelSource, open_model, read_model
 
 FAINTEST_CONTRAST = 2.0  # grey levels; the network can take a blank frame for a dark stem that fills it
+ALONG = np.linspace(0, 1, 24)[:, None]
+MOST_BUILT = 0.5
 UNKNOWN = "unknown"
 SUREST_UNKNOWN = 0.5
 NOTHING = np.zeros((1, 32, 32, 3), np.uint8)  # ONNX Runtime runs both of a file's networks, wanted or not
@@ -34,6 +36,15 @@ class Findings(NamedTuple):
 
     stems: Detections
     artificial: np.ndarray | None = None
+
+    def built_shares(self, axis_px: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+        """How much of each axis, in an image of `size`, lies on what is artificial."""
+        if self.artificial is None:
+            return np.zeros(len(axis_px))
+        grid = np.array(size_of(self.artificial))
+        points = (axis_px[:, :1] + ALONG * (axis_px[:, 1:] - axis_px[:, :1])) * (grid / size)
+        cells = np.minimum(np.maximum(points, 0), grid - 1).astype(int)
+        return self.artificial[cells[..., 1], cells[..., 0]].mean(axis=1)
 
 
 class StemDetector:
@@ -70,13 +81,14 @@ class StemDetector:
         check_image(image)
         size = size_of(image)
         pixels = layout.scaled(image, self._input_size or layout.input_size(size, self.description.short_side_px))
-        cells = self._run("cells", image=pixels[None])[0]
+        cells = self._run("cells", image=layout.brightened(pixels, self.description.darkest_mean)[None])[0]
         if self.description.arch == "darknet19":
             stems, artificial = decode_grid(cells, self.description.anchor, size, self.min_confidence), None
             stems.width_px /= 0.5 + self.description.box_margin
         else:
             stems = self._lines(cells, pixels, size)
             artificial = cells[layout.ARTIFICIAL] > 0 if len(cells) > layout.ARTIFICIAL else None
+            stems = stems[Findings(stems, artificial).built_shares(stems.axis_px, size) < MOST_BUILT]
         return Findings(self.name_species(image, stems), artificial)
 
     def name_species(self, image: np.ndarray, stems: Detections) -> Detections:

@@ -14,7 +14,7 @@ DIAMETER_RANGE_M = (0.09, 1.3)
 SHORTEST_M = 1.7
 FATTENING_PX = 1.5  # matching spreads a near thing over its background
 CONFIDENCE = 0.5
-MOST_ARTIFICIAL = 0.25  # of its length
+MOST_BUILT = 0.25  # of its length; less than for a detection, since nothing else speaks for it
 MOST_CHAINS = 512
 # A chain of runs, one a row: its last run, then sums for a line through their middles.
 X, WIDTH, DISPARITY, LAST, FIRST, COUNT, SUM_Y, SUM_YY, SUM_X, SUM_XY, SUM_XX, SUM_WIDTH, SUM_WIDTH_2 = range(13)
@@ -22,18 +22,14 @@ X, WIDTH, DISPARITY, LAST, FIRST, COUNT, SUM_Y, SUM_YY, SUM_X, SUM_XY, SUM_XX, S
 
 def with_proposals(findings: Findings, disparity: np.ndarray, pinhole: Pinhole) -> Detections:
     """The stems found, followed by the upright things that none of them covers and that do not look built."""
-    detections, artificial = findings
+    detections = findings.stems
     stems = _propose(disparity, pinhole, detections.axis_px, detections.width_px)
     if not len(stems):
         return detections
     axes, confidence = stems[:, 1:].reshape(-1, 2, 2), np.full(len(stems), CONFIDENCE)
     proposed = Detections.from_stems(axes, stems[:, 0], confidence, size_of(disparity))
     proposed.class_confidence[:] = 0
-    if artificial is not None:
-        points = np.linspace(axes[:, 0], axes[:, 1], ROWS) / size_of(disparity) * size_of(artificial)
-        columns, rows = np.moveaxis(points.clip(0, np.subtract(size_of(artificial), 1)).astype(int), 2, 0)
-        proposed = proposed[artificial[rows, columns].mean(axis=0) < MOST_ARTIFICIAL]
-    return detections + proposed
+    return detections + proposed[findings.built_shares(axes, size_of(disparity)) < MOST_BUILT]
 
 
 @kernel

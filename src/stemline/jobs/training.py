@@ -15,7 +15,6 @@ from stemline.io.labels.sets import LabelSet, Photo
 from stemline.jobs.detection_scores import LEAST_CONFIDENCE, compare, run_model
 from stemline.training.settings import Console, TrainSettings
 
-MOST_PHOTOS = 20_000
 MOST_SPECIES = 500
 SAVED = ("run.txt", "stems.pt", "species.pt", "stems.pt.part", "species.pt.part")
 
@@ -73,8 +72,8 @@ def run_training(
 
 def split(label_set: LabelSet, path: Path) -> tuple[list[Photo], list[Photo]]:
     """Photos to train on and to validate with. Those that the set marks as test are left alone."""
-    if len(label_set.photos) > MOST_PHOTOS or len(label_set.classes()) > MOST_SPECIES:
-        raise InputError(f"{path} is over the limit of {MOST_PHOTOS:,} photos or {MOST_SPECIES} classes. Use a part.")
+    if len(label_set.classes()) > MOST_SPECIES:
+        raise InputError(f"{path} is over the limit of {MOST_SPECIES} classes. Merge or remove some.")
     train, valid = ([photo for photo in label_set.photos if photo.split == name] for name in ("train", "valid"))
     if not valid:
         # Neighbours are often frames of one video, so they are held out in runs.

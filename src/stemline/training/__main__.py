@@ -8,6 +8,7 @@ import numpy as np
 import torch
 import typer
 
+from stemline.detector.layout import DARKEST_MEAN
 from stemline.detector.model_file import Description
 from stemline.detector.network import StemDetector
 from stemline.training.export import export, model_file
@@ -41,7 +42,7 @@ def train(
         photos = load_photos(data, teacher) if data else Photos()
         checkpoint = checkpoints / f"round-{number + 1}.pt"
         network = _round(network, photos, stands, round(length * steps), rate, seed + number, checkpoint, device)
-        model = model_file(export(network), Description())
+        model = model_file(export(network), Description(darkest_mean=DARKEST_MEAN))
     assert model is not None
     scratch = out.with_name(out.name + ".part")
     scratch.write_bytes(model)

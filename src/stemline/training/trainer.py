@@ -63,9 +63,8 @@ class Trainer:
         if self._settings.arch == "darknet19":
             start = self._model if description.arch == "darknet19" else None
             course, anchor = tuning.darknet_course(lessons, start, self._settings)
-            description = description.model_copy(
-                update={"arch": "darknet19", "input_size": INPUT_SIZE, "anchor": anchor}
-            )
+            papers = {"arch": "darknet19", "input_size": INPUT_SIZE, "darkest_mean": 0.0, "anchor": anchor}
+            description = description.model_copy(update=papers)
         else:
             partly = self._settings.partly_labelled
             if partly is None and (partly := seem_partly_labelled(lessons)):

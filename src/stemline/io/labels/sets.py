@@ -18,6 +18,7 @@ from stemline.core.frame import size_of, size_text
 from stemline.io.images import SUFFIXES, natural_order, read_image
 
 MOST_FILES = 100_000
+MOST_PHOTOS = 20_000
 MOST_BOXES_A_PHOTO = 1000
 LABELLED_BOX = np.dtype([("image", "i8"), ("xyxy", "f8", 4), ("confidence", "f8"), ("class_id", "i8")])
 SPLITS = {"valid": "valid", "val": "valid", "validation": "valid", "test": "test"}
@@ -122,6 +123,8 @@ class Folder:
                 raise InputError(f"{root} holds over {MOST_FILES:,} files. Name the folder of one label set.")
         self.files.sort(key=lambda path: (str(path.parent), natural_order(path)))
         self.images = [path for path in self.ending(*SUFFIXES) if not self.is_mask(path)]
+        if checked and len(self.images) > MOST_PHOTOS:
+            raise InputError(f"{root} holds over {MOST_PHOTOS:,} photos. Use a part of them.")
         self._by_stem = defaultdict(list)
         for path in self.images:
             self._by_stem[path.stem.lower()].append(path)
