@@ -138,8 +138,13 @@ def with_exif_turn(image, suffix):
 )
 def test_however_an_image_is_saved_it_gives_the_same_stems(name, saved, detector, frames, tmp_path):
     grey = cv2.cvtColor(frames[0].left, cv2.COLOR_BGR2GRAY)
-    plain, found = detector.detect(grey), detector.detect(read_image(put(tmp_path / name, saved(grey))))
-    assert box_iou(plain.xyxy[plain.confidence > 0.6], found.xyxy).max(axis=1).min() > (0.9 if "jpg" in name else 0.999)
+    path = put(tmp_path / name, saved(grey))
+    if path.suffix == ".jpg":  # the plain image must have lost the same detail
+        stored = cv2.imread(str(path), cv2.IMREAD_GRAYSCALE | cv2.IMREAD_IGNORE_ORIENTATION)
+        grey = cv2.rotate(stored, cv2.ROTATE_90_CLOCKWISE)
+    plain = detector.detect(grey)
+    assert len(plain) > 5
+    assert np.array_equal(detector.detect(read_image(path)).xyxy, plain.xyxy)
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ from stemline.training.network import StemNetwork
 from stemline.training.photos import Photos, load_photos
 from stemline.training.renders import render_views
 
-ROUNDS = ((21_000, 2e-3), (7000, 1.5e-3), (20_000, 1.5e-3))  # steps and peak learning rate
+ROUNDS = ((21_000, 2e-3), (7000, 1.5e-3), (20_000, 1.5e-3), (2000, 3e-4))  # steps and peak learning rate
 TEACHER_CONFIDENCE = 0.15
 REPORT_STEPS = 100
 

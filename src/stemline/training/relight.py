@@ -5,6 +5,7 @@ import numpy as np
 from numpy.random import Generator
 
 from stemline.core.frame import size_of
+from stemline.detector.layout import SQUASH
 
 
 def relight(rng: Generator, image: np.ndarray) -> np.ndarray:
@@ -26,11 +27,11 @@ def relight(rng: Generator, image: np.ndarray) -> np.ndarray:
     if rng.random() < 0.06:
         pixels += (1 - pixels) * _sunbeams(rng, size)[..., None]
     lens = rng.random()
-    if lens < 0.2:
+    if lens < 0.3:
         pixels = cv2.filter2D(pixels, -1, _streak(rng))
-    elif lens < 0.42:
+    elif lens < 0.47:
         pixels = cv2.GaussianBlur(pixels, (7, 3), rng.uniform(0.4, 1.6), sigmaY=0.5)
-    elif lens < 0.58:
+    elif lens < 0.61:
         pixels = cv2.addWeighted(pixels, 1.8, cv2.blur(pixels, (3, 3)), -0.8, 0)
     if rng.random() < 0.5:
         pixels += rng.standard_normal((*size[::-1], 1), dtype=np.float32) * float(rng.uniform(0, 0.025))
@@ -54,9 +55,9 @@ def _sunbeams(rng: Generator, size: tuple[int, int]) -> np.ndarray:
 
 
 def _streak(rng: Generator) -> np.ndarray:
-    """The blur of a camera that turns while it exposes, mostly sideways."""
-    kernel, angle, length = np.zeros((5, 17), np.float32), rng.normal(0, 0.4), rng.uniform(1.5, 8)
-    along = np.linspace(-length, length, 33)
-    rows, columns = np.rint(2 + along * np.sin(angle) / 2).clip(0, 4), np.rint(8 + along * np.cos(angle))
+    """The blur of a camera that turns or bobs while it exposes. A bob makes bark look as smooth as a pole."""
+    angle = rng.normal(0 if rng.random() < 0.55 else np.pi / 2, 0.35)
+    kernel, along = np.zeros((11, 19), np.float32), rng.uniform(1.5, 9) * np.linspace(-1, 1, 37)
+    rows, columns = np.rint(5 + along * np.sin(angle) / SQUASH), np.rint(9 + along * np.cos(angle))
     np.add.at(kernel, (rows.astype(int), columns.astype(int)), 1 / len(along))
     return kernel
