@@ -56,10 +56,13 @@ def main():
             ours = [sl.StemDetector(threads=threads, model=model) for model in (None, int8)]
             runs = [lambda peer=peer: peer.run(None, {"image": pixels})]
             runs += [lambda one=one, image=image: one.detect(image) for one in ours]
-            theirs, floats, integers = 1e3 * race(runs, rounds=60)
-            times = (f"{value:.1f}" for value in (theirs, floats, theirs / floats, integers))
-            rows.append([f"{size[0]}x{size[1]}", threads, *times])
-    table("Detector speed", ["image", "threads", "Darknet-19 ms", "ours ms", "speed-up", "INT8 ms"], rows)
+            for calls in (10, 1):
+                turns = [lambda run=run, calls=calls: [run() for _ in range(calls)] for run in runs]
+                theirs, floats, integers = 1e3 * race(turns, rounds=50 // calls) / calls
+                times = (f"{value:.1f}" for value in (theirs, floats, theirs / floats, integers))
+                rows.append([f"{size[0]}x{size[1]}", threads, calls, *times])
+    header = ["image", "threads", "calls a turn", "Darknet-19 ms", "ours ms", "speed-up", "INT8 ms"]
+    table("Detector speed", header, rows)
     scores = precisions(sl.StemDetector(0.05, model=int8))
     print(f"\nINT8 has AP50 {scores[0]:.3f} and AP50-75 {scores.mean():.3f}.")
 
