@@ -171,3 +171,15 @@ def test_no_lamp_post_or_sign_is_listed(data, drive, trees_xy, walls_xy):
     near = np.linalg.norm(listed - (trees_xy + walls_xy), axis=2) < 0.7
     assert near.any(axis=1).all()
     assert near[:, : len(trees_xy)].any()
+
+
+def test_a_subclass_of_the_detector_has_its_own_detect_called(walk, frames):
+    class Counting(sl.StemDetector):
+        calls = 0
+
+        def detect(self, image):
+            self.calls += 1
+            return super().detect(image)
+
+    _, views = run(walk.rig, frames[:10], detector=(detector := Counting()))
+    assert detector.calls == sum(view.is_keyframe for view in views) > 0

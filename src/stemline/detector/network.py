@@ -124,7 +124,10 @@ class StemDetector:
 
 
 def examiner(detector: Detector) -> Callable[[np.ndarray], Findings]:
-    return detector.examine if isinstance(detector, StemDetector) else lambda image: Findings(detector.detect(image))
+    """Any `detect` but our own is called as it is, a subclass's too."""
+    if isinstance(detector, StemDetector) and type(detector).detect is StemDetector.detect:
+        return detector.examine
+    return lambda image: Findings(detector.detect(image))
 
 
 def species_name(species: tuple[str, ...], class_id: int, class_confidence: float) -> str:
