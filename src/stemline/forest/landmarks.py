@@ -70,6 +70,12 @@ class Landmarks(TrackModel):
         self._append(detections, started)
         return started
 
+    def in_view(self) -> tuple[np.ndarray, np.ndarray, Pose]:
+        """The rows in view, whether the last keyframe sighted each, and the camera's pose among them."""
+        view = (self._pose, self._pinhole, *self._size, _reach_m(self._pinhole, self._range_m), self._walked_m)
+        rows = stem_view.project(self.table, *view)[0]
+        return rows, self.table["last_keyframe"][rows] == self._keyframes, Pose.from_matrix(self._pose)
+
     def merge_doubles(self) -> list[tuple[int, int]]:
         rows = np.union1d(self._in_view, np.flatnonzero(self.table["last_keyframe"] == self._keyframes))
         pairs = stem_view.find_doubles(self.table, rows, self._keyframes).tolist()

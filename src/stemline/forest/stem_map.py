@@ -2,16 +2,19 @@
 
 from array import array
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from stemline.core.pose import Pose
 from stemline.detector.network import Findings
+from stemline.forest.ground import Ground
 from stemline.forest.landmarks import Landmarks, PaperLandmarks
+from stemline.forest.listing import mapped_trees
 from stemline.forest.proposals import with_proposals
 from stemline.forest.settings import SurveySettings
 from stemline.forest.sightings import Sightings
-from stemline.forest.trees import Tree, mapped_trees
+from stemline.forest.trees import Tree
 from stemline.motion.odometry import Step
 from stemline.tracking.tracker import Tracker
 
@@ -25,6 +28,17 @@ class _Segment:
     level_from_world: Pose = field(default_factory=Pose.identity)
     poses: array = field(default_factory=lambda: array("d"))
     ended: list[tuple[np.ndarray, np.ndarray]] = field(default_factory=list)  # ledger and landmark rows
+
+
+class InView(NamedTuple):
+    """The stems in a keyframe's view. The landmarks, the pose, up and the ground share one frame."""
+
+    track_ids: np.ndarray
+    landmarks: np.ndarray
+    matched: np.ndarray  # whether this keyframe sighted each
+    world_from_camera: Pose  # the rectified left one
+    up: np.ndarray
+    ground: Ground
 
 
 class StemMap:
@@ -61,6 +75,12 @@ class StemMap:
         """Add a frame to the path, and give its pose on the map as it is levelled now."""
         self._segments[-1].poses.frombytes(step.world_from_camera.as_matrix()[:3].tobytes())
         return self._segments[-1].level_from_world @ step.world_from_camera
+
+    def in_view(self) -> InView:
+        """For a keyframe, once the tracker has taken its sightings."""
+        rows, matched, pose = self.landmarks.in_view()
+        ids, landmarks = self.tracker.ledger["track_id"][rows], self.landmarks
+        return InView(ids, landmarks.table[rows], matched, pose, landmarks.upright.up, landmarks.ground)
 
     def trajectory(self) -> list[Pose]:
         return [
