@@ -9,6 +9,7 @@ from scipy.special import softmax
 
 from stemline.core.boxes import Detections, stem_boxes
 from stemline.core.compute import core_count
+from stemline.core.devices import wants_gpu
 from stemline.core.errors import InputError
 from stemline.core.frame import check_image, size_of
 from stemline.detector import layout
@@ -61,7 +62,10 @@ class StemDetector:
         threads: int | None = None,
         model: ModelSource = None,
         input_size: tuple[int, int] | None = None,
+        device: str = "cpu",
     ) -> None:
+        if wants_gpu(device):
+            raise InputError("This stemline cannot use a GPU. Give the device cpu.")
         if not 0 <= min_confidence <= 1:
             raise InputError(f"min_confidence must be from 0 to 1, not {min_confidence}.")
         if input_size and not all(0 < side <= 4096 and side % layout.STRIDE_PX == 0 for side in input_size):

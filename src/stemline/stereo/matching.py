@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from stemline.core.compute import share
+from stemline.core.devices import wants_gpu
 from stemline.core.errors import InputError
 from stemline.core.frame import as_grey, check_pair
 from stemline.core.rig import Pinhole
@@ -18,7 +19,7 @@ STRIP_PAIR_ROWS = 256
 WARM_UP_ROWS = 8
 
 
-def disparity(left: np.ndarray, right: np.ndarray, max_disparity: int = 64) -> np.ndarray:
+def disparity(left: np.ndarray, right: np.ndarray, max_disparity: int = 64, device: str = "cpu") -> np.ndarray:
     """How far left each pixel of `left` lies in `right`: float32 pixels below `max_disparity`, NaN where unknown."""
     check_pair(left, right)
     if not isinstance(max_disparity, Integral) or not 4 <= max_disparity <= MAX_DISPARITY_PX:
@@ -26,6 +27,8 @@ def disparity(left: np.ndarray, right: np.ndarray, max_disparity: int = 64) -> n
             f"max_disparity must be a whole number from 4 to {MAX_DISPARITY_PX}, not {max_disparity!r}. "
             "For a wider range, shrink the images."
         )
+    if wants_gpu(device):
+        raise InputError("This stemline cannot use a GPU. Give the device cpu.")
     height, width = left.shape[:2]
     left, flipped = (
         cv2.copyMakeBorder(image, REACH, REACH, REACH, REACH + BLOCK, cv2.BORDER_REPLICATE)
