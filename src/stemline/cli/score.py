@@ -36,4 +36,4 @@ def score(
 
 def print_scores(scores: dict[str, float]) -> None:
     for name, value in scores.items():
-        print(f"{name:<20}{value}" if isinstance(value, int) else f"{name:<20}{value:.4f}")
+        print(f"{name:<26}{value}" if isinstance(value, int) else f"{name:<26}{value:.4f}")

@@ -3,15 +3,18 @@
 from pathlib import Path
 
 import numpy as np
+import shapely
 
 from stemline.core.errors import InputError
+from stemline.core.pose import Pose
+from stemline.io.areas import SEEN_AREA_FILE, read_seen_area
 from stemline.io.files import require
 from stemline.io.labels.results import holds_detections
 from stemline.io.sequences import holds_tracks, read_tracks, read_trajectory
 from stemline.io.tables import read_columns
 from stemline.scoring.tracks import score_tracks
 from stemline.scoring.trajectory import pair_poses, score_trajectory
-from stemline.scoring.trees import score_trees
+from stemline.scoring.trees import level_fit, pair_along_path, score_measured, score_trees
 
 FILE_NAMES = {
     "tracks": ("truth/tracks.txt", "tracks.txt", "gt/gt.txt", "gt.txt"),
@@ -30,16 +33,34 @@ def score(result: Path, truth: Path, with_tracks: bool = True) -> dict[str, floa
         found, true = pair_poses(*read_trajectory(ours["trajectory"]), *read_trajectory(theirs["trajectory"]))
         scores |= score_trajectory(found, true)
         if "trees" in shared:
-            stems = read_columns(theirs["trees"], (*POSITION, "stood_clear"))
-            listed = read_columns(ours["trees"], POSITION)
-            listed = listed[np.isfinite(listed).all(axis=1)]
-            scores |= score_trees(listed, stems[:, :3], stems[:, 3] > 0, true[0] @ found[0].inverse())
+            scores |= _score_survey(ours["trees"], theirs["trees"], found, true)
     if "tracks" in shared and with_tracks:
         true_boxes = read_tracks(theirs["tracks"])
         if true_boxes["confidence"].any() or not scores:
             scores |= score_tracks(read_tracks(ours["tracks"]), true_boxes)
     if not scores:
         raise InputError(f"{result} and {truth} have nothing to compare. Both must hold tracks, or both a trajectory.")
+    return scores
+
+
+def _score_survey(ours: Path, theirs: Path, found: list[Pose], true: list[Pose]) -> dict[str, float]:
+    stems = read_columns(theirs, (*POSITION, "dbh_cm", "stood_clear"))
+    listed = read_columns(ours, (*POSITION, "dbh_cm", "dbh_sd_cm", "rough_dbh_cm"))
+    listed = listed[np.isfinite(listed[:, :3]).all(axis=1)]
+    found_m, truth_m, clear = listed[:, :3], stems[:, :3], stems[:, 4] > 0
+    rows, columns = pairs = pair_along_path(found_m, truth_m, found, true)
+    scores = score_trees(found_m, truth_m, clear, true[0] @ found[0].inverse(), pairs)
+    scores |= score_measured(listed[:, 3], listed[:, 4], stems[:, 3], clear, pairs)
+    if len(rows) and (path := ours.with_name(SEEN_AREA_FILE)).exists() and (seen := read_seen_area(path)).area:
+        placed = level_fit(truth_m[columns], found_m[rows]) @ truth_m
+        lists = (found_m, np.where(np.isnan(listed[:, 3]), listed[:, 5], listed[:, 3])), (placed, stems[:, 3])
+        basal, true_basal = (
+            float(np.nansum(np.pi / 4 * dbh[shapely.contains_xy(seen, xy[:, :2])] ** 2) / seen.area)
+            for xy, dbh in lists
+        )
+        scores |= {"seen_area_m2": seen.area, "basal_area_m2_ha": basal, "true_basal_area_m2_ha": true_basal}
+        if true_basal:
+            scores["basal_area_error_percent"] = 100 * (basal / true_basal - 1)
     return scores
 
 
