@@ -7,9 +7,11 @@ import numpy as np
 
 from stemline.core.pose import Pose
 from stemline.core.rig import Pinhole
-from stemline.motion.alignment import align_level, block_votes, points_in, select_points
+from stemline.motion.alignment import RAY_X, RAY_Y, align_level, block_votes, points_in, select_points
+from stemline.motion.mask import Mask
+from stemline.motion.settings import KeyframeSettings
 from stemline.stereo.features import match_features
-from stemline.stereo.matching import disparity
+from stemline.stereo.matching import disparity, disparity_range
 
 CELLS_BY_LEVEL = (4000, 1500, 1000, 700, 500, 400, 300)
 COARSEST_PIXELS = 2500
@@ -42,18 +44,37 @@ def pyramid_of(grey: np.ndarray) -> list[np.ndarray]:
 
 
 class Keyframe:
-    """All images are rectified and grey; `left` and `right` are kept smoothed."""
+    """All images are rectified and grey; `left` and `right` are smoothed, `sharp_left` and `sharp_right` are not.
+
+    `offset_px` is the rig's disparity offset as it was known, and removed, when the keyframe was made. `mask` is True
+    on the machine's own parts, where `disparity` is NaN.
+    """
 
     def __init__(
-        self, left: np.ndarray, right: np.ndarray, pyramid: list[np.ndarray], pinhole: Pinhole, max_disparity: int
+        self,
+        left: np.ndarray,
+        right: np.ndarray,
+        pyramid: list[np.ndarray],
+        pinhole: Pinhole,
+        settings: KeyframeSettings,
+        mask: Mask | None,
+        offset_px: float,
     ) -> None:
         self.pinhole, self._block_px = pinhole, max(round((left.size / BLOCKS) ** 0.5), 4)
         self.left, self.right, self._small = pyramid[0], smoothed(right), pyramid[-2]
-        self.disparity = disparity(left, right, max_disparity)
+        self.sharp_left, self.sharp_right, self.offset_px = left, right, offset_px
+        self.disparity = disparity(left, right, disparity_range(pinhole, settings.nearest_m))
+        self.mask = mask.rectified if mask else None
+        if mask:
+            np.putmask(self.disparity, mask.rectified, np.nan)
         self._points = [
             select_points(image, level, max(round((image.size / cells) ** 0.5), 1), self.disparity, self.right, pinhole)
             for level, (image, cells) in enumerate(zip(pyramid, CELLS_BY_LEVEL, strict=False))
         ]
+        if mask:
+            for level, points in enumerate(self._points):
+                x, y = points[[RAY_X, RAY_Y]] * pinhole.focal_px + [[pinhole.centre_x_px], [pinhole.centre_y_px]]
+                self._points[level] = np.ascontiguousarray(points[:, ~mask.touches(level, x, y)])
 
     @property
     def is_usable(self) -> bool:

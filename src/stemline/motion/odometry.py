@@ -9,9 +9,10 @@ from stemline.core.frame import Frame, FrameOrder, as_grey, size_of
 from stemline.core.pose import Pose
 from stemline.core.rig import Rig
 from stemline.core.state import State
+from stemline.motion.calibration import Calibration
 from stemline.motion.keyframe import Alignment, Keyframe, pyramid_of
+from stemline.motion.mask import Mask, check_mask
 from stemline.motion.settings import KeyframeSettings
-from stemline.stereo.matching import disparity_range
 from stemline.stereo.rectify import Rectifier
 
 # x right, y ahead and z up, as the first camera sees them.
@@ -45,11 +46,19 @@ class Step:
 
 
 class Odometry:
-    """Aligns each frame directly to the last keyframe. Dense depth is computed on keyframes only."""
+    """Aligns each frame directly to the last keyframe. Dense depth is computed on keyframes only.
 
-    def __init__(self, rig: Rig, settings: KeyframeSettings | None = None) -> None:
+    `mask` is a bool image of the left camera as shot, True on the machine's own parts.
+    """
+
+    def __init__(self, rig: Rig, settings: KeyframeSettings | None = None, mask: np.ndarray | None = None) -> None:
         if not isinstance(rig, Rig):
             raise InputError("Odometry needs a stereo rig. Load one with load_rig.")
+        if mask is not None:
+            check_mask(mask, None)
+        self._mask_as_shot = mask
+        self._mask: Mask | None = None
+        self.calibration = Calibration()
         self.rig, self.settings = rig, settings or KeyframeSettings()
         self.rectifier: Rectifier | None = None  # known from the first pair that shows enough
         self._order = FrameOrder()
@@ -60,6 +69,13 @@ class Odometry:
         self._usual_agreement = 1.0
         self._failures = self._undecided = self._segment = 0
 
+    @property
+    def warnings(self) -> list[str]:
+        """What the user should know about the rig."""
+        return (
+            self.rectifier.warnings if self.rectifier else ["No frame showed enough for the two cameras to be matched."]
+        )
+
     def update(self, frame: Frame) -> Step:
         step = self.follow(frame)
         return self.add_keyframe(step) if step.wants_keyframe else step
@@ -69,17 +85,23 @@ class Odometry:
         if frame.right is None:
             raise InputError("This frame has no right image, but the rig is a stereo pair. Give both, or no rig.")
         self._order.admit(frame)
+        if self._mask_as_shot is not None and self._mask is None:
+            check_mask(self._mask_as_shot, size_of(frame.left))
         self._frame = frame
         self.rectifier = self.rectifier or self._choose_rectifier(frame.left, frame.right)
         if self.rectifier is None:
             return self._step(self._pose, State.LOST, False)
         self._left = self.rectifier.left(as_grey(frame.left))
         self._pyramid = pyramid_of(self._left)
+        is_blank = self._pyramid[-1].std() < FAINTEST_CONTRAST
+        if self._mask_as_shot is not None:
+            self._mask = self._mask or Mask(self._mask_as_shot, self.rectifier, len(self._pyramid))
+            self._mask.burn_out(self._pyramid)
         if self._keyframe is None:
             return self._step(self._pose @ self.rectifier.rectified_from_camera.inverse(), State.LOST, True)
 
         guess = self._coast(frame.time_s)
-        if self._pyramid[-1].std() < FAINTEST_CONTRAST:
+        if is_blank:
             return self._step(guess, State.LOST, False)
         alignment = self._align(self._keyframe, guess.inverse() @ self._world_from_keyframe)
         if alignment is None:
@@ -93,7 +115,7 @@ class Odometry:
         assert self.rectifier is not None and self._frame.right is not None
         pinhole, right = self.rectifier.pinhole, self.rectifier.right(as_grey(self._frame.right))
         keyframe = Keyframe(
-            self._left, right, self._pyramid, pinhole, disparity_range(pinhole, self.settings.nearest_m)
+            self._left, right, self._pyramid, pinhole, self.settings, self._mask, self.calibration.offset_px
         )
         if not keyframe.is_usable:
             return step

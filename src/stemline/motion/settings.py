@@ -1,5 +1,7 @@
 """When to stop and look closely."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from stemline.core.settings import Settings
@@ -12,3 +14,4 @@ class KeyframeSettings(Settings):
     keyframe_rad: float = Field(default=0.2, ge=0, le=1)
     keyframe_s: float = Field(default=1.0, ge=0)
     nearest_m: float = Field(default=1.25, gt=0)  # sets the disparity range
+    device: Literal["cpu", "cuda"] = "cpu"

@@ -40,6 +40,7 @@ class Rectifier:
     def __init__(self, rig: Rig, size: tuple[int, int], already_rectified: bool = False) -> None:
         self.size = size
         self.row_error_px: float | None = None
+        self.row_offset_px = 0.0  # removed at the image's middle, where things lay this much lower in the right image
         self._rig = rig
         self._row_mend: np.ndarray | None = None
         self.pinhole, *self._turns = rig.rectification(size)
@@ -139,6 +140,8 @@ class Rectifier:
         start = [0, 1, np.median(right_px[:, 1] - left_px[:, 1])]
         plane = least_squares(lambda p: terms @ p - right_px[:, 1], start, loss="cauchy", x_scale="jac").x
         self._row_mend = np.array([[1, 0, 0], plane])
+        middle = [self.pinhole.centre_x_px, self.pinhole.centre_y_px, 1]
+        self.row_offset_px = float(plane @ middle - middle[1])
 
     def _fit(self, left_px: np.ndarray, right_px: np.ndarray) -> _Fit:
         return _Fit.of(self.rectified_pixels(left_px, 0), self.rectified_pixels(right_px, 1))
