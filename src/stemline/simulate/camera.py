@@ -56,6 +56,30 @@ def render(scene: Scene, world_from_camera: Pose, focal_px: float, size: tuple[i
     return Shot(radiance, depth[::2, ::2].copy(), owners[shape[::2, ::2]])
 
 
+def roll_shutter(shot: Shot, focal_px: float, shot_from_top: Pose, shot_from_bottom: Pose) -> Shot:
+    """`shot` as a camera sees it that moves steadily between two poses while its rows are read.
+
+    Pixels are moved, not cast again. Where near and far meet, they move with the near thing.
+    """
+    height, width = shot.depth_m.shape
+    middle = np.array([(width - 1) / 2, (height - 1) / 2], np.float32)
+    rays = np.dstack(
+        [(np.dstack(np.meshgrid(range(width), range(height))) - middle) / focal_px, np.ones((height, width))]
+    )
+    late = np.linspace(0, 1, height)[:, None, None]
+    turned = (1 - late) * (rays @ shot_from_top.rotation.T) + late * (rays @ shot_from_bottom.rotation.T)
+    shift_m = (1 - late) * shot_from_top.translation + late * shot_from_bottom.translation
+
+    def look_up(image: np.ndarray, points: np.ndarray, interpolation: int = cv2.INTER_NEAREST) -> np.ndarray:
+        pixels = (points[..., :2] / points[..., 2:] * focal_px + middle).astype(np.float32)
+        return cv2.remap(image, pixels, None, interpolation, borderMode=cv2.BORDER_REPLICATE)
+
+    nearness = look_up(cv2.dilate(1 / shot.depth_m, np.ones((5, 5), np.uint8)), turned)
+    points = turned + nearness[..., None] * shift_m
+    stem_id = look_up(shot.stem_id.astype(np.float32), points).astype(np.int32)
+    return Shot(look_up(shot.radiance, points, cv2.INTER_CUBIC), look_up(shot.depth_m, points), stem_id)
+
+
 def expose(rng: Generator, radiance: np.ndarray, gain: float, noise_sd: float) -> np.ndarray:
     """What a lens and sensor make of the light: slight blur, gain, noise, and 8 bits."""
     grain = rng.standard_normal(radiance.shape, dtype=np.float32)

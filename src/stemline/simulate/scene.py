@@ -1,6 +1,6 @@
 """Dresses a stand in the shapes that the ray caster draws: cones for wood, cut-out cards for foliage."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import cv2
@@ -203,3 +203,13 @@ def dress(
     cards = cards[path.query(cards["centre"])[0] > 0.5 + np.linalg.norm(cards["across"], axis=1)]
     cones = np.concatenate([trunks.ravel(), branches[clearance > 0.5], deadwood])
     return Scene(terrain, stems, cones, cards, mip_atlas(tiles), light)
+
+
+def fork_high(rng: Generator, scene: Scene, rows: np.ndarray) -> Scene:
+    """Each stem in `rows` grows a second leader from 1.8 to 2.8 m up, and stays one stem."""
+    stems, at_m = scene.stems[rows], rng.uniform(1.8, 2.8, (len(rows), 1))
+    start, radius = stems.axis_m(at_m)[:, 0], 0.4 * stems.diameter_m(at_m)[:, 0]
+    end = start + directions(rng, len(rows), (1.3, 1.42)) * 0.6 * stems.height_m[:, None]
+    leaders = scene.cones[np.unique(scene.cones["stem_id"], return_index=True)[1][-len(scene.stems) :][rows]]
+    leaders["start"], leaders["end"], leaders["start_radius"], leaders["end_radius"] = start, end, radius, 0.3 * radius
+    return replace(scene, cones=np.concatenate([scene.cones, leaders]))

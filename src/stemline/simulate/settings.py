@@ -28,3 +28,13 @@ class WalkSettings(Settings):
     wind_m: float = Field(default=0.01, ge=0, le=0.3, description="How far foliage swings.")
     exposure_swing: float = Field(default=0.15, ge=0, le=0.8, description="Of the gain's logarithm, with jumps.")
     noise_sd: float = Field(default=2.0, ge=0, le=30, description="In grey levels.")
+    row_spacing_m: float = Field(default=0.0, ge=0, le=6, description="Between planted rows. 0 scatters the stems.")
+    forks: float = Field(
+        default=0.0, ge=0, le=1, description="Share of trees that fork: half below breast height, as two stems."
+    )
+    knock_yaw_deg: float = Field(
+        default=0.0, ge=-2, le=2, description="The right camera is turned right by this, unknown to rig.yml."
+    )
+    knock_pitch_deg: float = Field(default=0.0, ge=-2, le=2, description="And up by this.")
+    delay_ms: float = Field(default=0.0, ge=-100, le=100, description="By which the right camera shoots later.")
+    readout_ms: float = Field(default=0.0, ge=0, le=100, description="Of a rolling shutter, from top row to bottom.")

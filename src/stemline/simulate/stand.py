@@ -76,6 +76,18 @@ def scatter(rng: Generator, near_xy: np.ndarray, reach_m: float, per_m2: float, 
     if spacing_m:
         crowded = KDTree(points).query_pairs(spacing_m, output_type="ndarray")[:, 1]
         points = np.delete(points, crowded, axis=0)[:count]
+    return _within(points, near_xy, reach_m)
+
+
+def plant(rng: Generator, near_xy: np.ndarray, reach_m: float, per_m2: float, row_spacing_m: float) -> np.ndarray:
+    """Points in rows along x, evenly spaced but for a planter's few centimetres, within `reach_m` of `near_xy`."""
+    low, high = near_xy.min(axis=0) - reach_m, near_xy.max(axis=0) + reach_m
+    steps_m = (1 / max(per_m2 * row_spacing_m, 1e-9), row_spacing_m)
+    points = np.stack(np.meshgrid(*map(np.arange, low, high, steps_m)), axis=-1).reshape(-1, 2)
+    return _within(points + rng.normal(0, 0.05, points.shape), near_xy, reach_m)
+
+
+def _within(points: np.ndarray, near_xy: np.ndarray, reach_m: float) -> np.ndarray:
     return points[KDTree(near_xy).query(points, distance_upper_bound=reach_m)[0] < reach_m]
 
 
@@ -92,3 +104,15 @@ def grow_stems(rng: Generator, terrain: Terrain, xy: np.ndarray, dbh_m: np.ndarr
     lean = rng.normal(0, np.tan(np.radians(lean_deg)), (count, 2))
     sweep = rng.normal(0, 0.0012 * lean_deg, (count, 2))
     return Stems(terrain.on_ground(xy), lean, sweep, dbh_m, crown_base, height)
+
+
+def fork_low(rng: Generator, stems: Stems, rows: np.ndarray) -> Stems:
+    """Each stem in `rows` becomes two thinner ones, which part 0.5 to 0.9 m up. The second ones are appended."""
+    azimuth, parting_m = rng.uniform(0, 2 * np.pi, len(rows)), rng.uniform(0.5, 0.9, (len(rows), 1))
+    both, side = np.append(rows, len(stems) + np.arange(len(rows))), np.repeat([[1], [-1]], len(rows), axis=0)
+    stems = stems[np.append(np.arange(len(stems)), rows)]
+    stems.dbh_m[both] *= rng.uniform(0.6, 0.8, len(both))
+    quarter_m = np.stack([np.cos(azimuth), np.sin(azimuth)], axis=1) * stems.dbh_m[both].reshape(2, -1, 1).mean(0) / 4
+    stems.foot_m[both, :2] += side * np.tile(quarter_m, (2, 1))
+    stems.lean[both] += side * np.tile(quarter_m / parting_m, (2, 1))
+    return stems
