@@ -1,16 +1,36 @@
-"""CSV tables of trees."""
+"""Tables as people save them: CSV in any dialect, or a workbook."""
 
+import codecs
 import csv
-from collections.abc import Iterable, Mapping, Sequence
+import io
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from stemline.core.errors import InputError
-from stemline.io.files import read_text
+from stemline.io.files import require
+from stemline.io.units import SYMBOLS
 
-SYNONYMS = {"diameter_cm": "dbh_cm"}
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+LARGEST_TEXT_MB, LARGEST_WORKBOOK_MB = 200, 50
+MOST_ROWS = 1_000_000
+HEADER_WITHIN_ROWS = 50
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+BLANKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "-", "\u2013", "."})
+SUMMARIES = frozenset({"total", "totals", "subtotal", "grand total", "sum", "mean", "average", "summe", "mittelwert"})
+
+GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([ ,.'])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")  # 1.234,5
+TWO_FACED = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")  # 1,234
+FRACTION = re.compile(r"[-+]?\d*([.,])\d+")
+
+Row = tuple[int, list[Any]]  # its line, and its cells: text, or a workbook's numbers
 
 
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
@@ -22,43 +42,192 @@ def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, 
 
 def _cell(value: Any) -> Any:
     """Numbers get three decimals. Text that a spreadsheet would run as a formula gets an apostrophe."""
-    if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")):
+    if isinstance(value, str) and value.startswith(FORMULA_STARTS):
         return f"'{value}"
-    return f"{value:.3f}" if isinstance(value, float) else value
+    if isinstance(value, float):
+        return "" if np.isnan(value) else f"{value:.3f}"
+    return value
+
+
+def words(name: str) -> list[str]:
+    """What counts in a column's name: `Plot area (m²)` is plot, area, m2."""
+    plain = unicodedata.normalize("NFKD", name[:200]).casefold().replace('"', " in").replace("^", "")
+    return re.findall(r"[^\W_]+", "".join(letter for letter in plain if not unicodedata.combining(letter)))
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    header: list[str]
+    lines: list[int]
+    rows: list[list[Any]]
+    delimiter: str  # empty for a workbook
+    notes: list[str]
+
+    def find(self, name: str) -> int | None:
+        return next((column for column, cell in enumerate(self.header) if words(cell) == words(name)), None)
+
+    def texts(self, column: int) -> list[str]:
+        return [_text(row[column]) for row in self.rows]
+
+    def numbers(self, column: int) -> np.ndarray:
+        """NaN for an empty cell."""
+        return np.array([self._number(row, column) for row in range(len(self.rows))], float)
+
+    def fault(self, row: int, column: int, mend: str) -> InputError:
+        cell = _text(self.rows[row][column])[:40]
+        shown = repr(cell) if cell else "empty"
+        return InputError(f"{self.path}, line {self.lines[row]}: {self.header[column]} is {shown}. {mend}")
+
+    def _number(self, row: int, column: int) -> float:
+        cell = self.rows[row][column]
+        if isinstance(cell, float):
+            return cell
+        if cell.casefold() in BLANKS:
+            return np.nan
+        cell = cell.replace("\u2212", "-").replace("\xa0", " ").replace("\u202f", " ")
+        if two_faced := TWO_FACED.fullmatch(cell):
+            if two_faced[1] not in self._decimal_marks:
+                raise self.fault(row, column, "Does that mark thousands or decimals? Save it with no thousands mark.")
+        elif grouped := GROUPED.fullmatch(cell):
+            cell = cell.replace(grouped[1], "")
+        try:
+            if abs(value := float(cell.replace(",", "."))) < 1e12:
+                return value
+        except ValueError:
+            pass
+        raise self.fault(row, column, "Give a plain number.")
+
+    @cached_property
+    def _decimal_marks(self) -> set[str]:
+        """As the numbers that can be read only one way have them."""
+        cells = (cell for row in self.rows[:2000] for cell in row if isinstance(cell, str))
+        marks = {found[1] for cell in cells if (found := FRACTION.fullmatch(cell)) and not TWO_FACED.fullmatch(cell)}
+        return marks or ({".", ","} if self.delimiter == ";" else {"."})
+
+
+def _text(cell: Any) -> str:
+    if isinstance(cell, float):
+        return f"{cell:.15g}"
+    return cell[1:] if cell.startswith("'") and cell[1:].startswith(FORMULA_STARTS) else cell
+
+
+def read_table(path: Path, is_header: Callable[[list[str]], bool], wanted: str, sheet: str | None = None) -> Table:
+    """The rows under the first that `is_header`. `wanted` says what such a row has, and how to mend its lack."""
+    if require(path).is_dir():
+        raise InputError(f"{path} is a folder. Name a file in it.")
+    is_workbook = path.suffix.lower() in WORKBOOKS
+    limit_mb = LARGEST_WORKBOOK_MB if is_workbook else LARGEST_TEXT_MB
+    if path.stat().st_size > limit_mb * 2**20:
+        raise InputError(f"{path} is over {limit_mb} MB, too large for a table of this kind. Split it.")
+    notes: list[str] = []
+    readings = _sheets(path, sheet) if is_workbook else _dialects(path, notes)
+    headed = {name: found for name, rows in readings.items() if (found := _find_header(rows, is_header))}
+    if not headed:
+        raise InputError(f"{path} has no header with {wanted}")
+    if is_workbook and len(headed) > 1:
+        raise InputError(f"{path} has a table on each of the sheets {', '.join(headed)}. Choose one with --sheet.")
+    name = max(headed, key=lambda name: len(headed[name]))
+    return _fill(Table(path, headed[name], [], [], "" if is_workbook else name, notes), readings[name], is_header)
+
+
+def _find_header(rows: Iterator[Row], is_header: Callable[[list[str]], bool]) -> list[str] | None:
+    """Leaves `rows` at the row after it."""
+    try:
+        for _, cells in islice(rows, HEADER_WITHIN_ROWS):
+            if is_header(header := list(map(_text, cells))):
+                return header
+    except InputError:  # not this dialect
+        pass
+    return None
+
+
+def _fill(table: Table, rows: Iterator[Row], is_header: Callable[[list[str]], bool]) -> Table:
+    path, header, width, delimiter = table.path, table.header, len(table.header), table.delimiter
+    for line, cells in rows:
+        filled = [cell for cell in cells if cell != ""]
+        if not filled:
+            continue
+        if not table.rows and is_header(names := list(map(_text, cells))):  # the row above was a title, such as "DBH"
+            header[:], width = names, len(names)
+            continue
+        if any(cell != "" for cell in cells[width:]) or (delimiter == "," and len(cells) > width):
+            raise InputError(f"{path}, line {line} has more cells than the header. Is a decimal comma unquoted?")
+        cells = cells[:width] + [""] * (width - len(cells))
+        if not table.rows and all("".join(words(_text(cell))) in SYMBOLS for cell in filled):
+            header[:] = [f"{name} {unit}".strip() for name, unit in zip(header, cells, strict=True)]
+        elif _text(filled[0]).casefold().rstrip(":") in SUMMARIES:
+            table.notes.append(f"Line {line} of {path.name}, {filled[0]!r}, is taken for a summary and left out.")
+        else:
+            table.lines.append(line)
+            table.rows.append(cells)
+        if len(table.rows) > MOST_ROWS:
+            raise InputError(f"{path} has over {MOST_ROWS:,} rows. Split it.")
+    return table
+
+
+def _dialects(path: Path, notes: list[str]) -> dict[str, Iterator[Row]]:
+    """With one column the first delimiter is taken, which keeps decimal commas whole."""
+    data = path.read_bytes()
+    try:
+        text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+    except UnicodeDecodeError:
+        text = data.decode("cp1252", errors="replace")
+        notes.append(
+            f"{path.name} is not UTF-8, and is read as Western European. If names look wrong, save it as UTF-8."
+        )
+    if "\0" in text:
+        raise InputError(f"{path} is not text. Save the table as CSV, or as a workbook whose name ends in .xlsx.")
+    return {delimiter: _text_rows(path, text, delimiter) for delimiter in ";\t,"}
+
+
+def _text_rows(path: Path, text: str, delimiter: str) -> Iterator[Row]:
+    reader, line = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True), 1
+    try:
+        for cells in reader:
+            if reader.line_num > line and any(_holds_rows(cell, delimiter, len(cells)) for cell in cells):
+                raise csv.Error
+            yield line, [cell.strip() for cell in cells]
+            line = reader.line_num + 1
+    except csv.Error:
+        raise InputError(f"{path}, line {line}: a quotation mark is opened and never closed. Remove it.") from None
+
+
+def _holds_rows(cell: str, delimiter: str, width: int) -> bool:
+    """A note may run over several lines, but an open quotation mark swallows the rows below it."""
+    return any(line.count(delimiter) >= width - 1 for line in cell.splitlines()[1:])
+
+
+def _sheets(path: Path, sheet: str | None) -> dict[str, Iterator[Row]]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with CalamineWorkbook.from_path(path) as book:
+            names = [name for name in book.sheet_names if sheet is None or name.casefold() == sheet.casefold()]
+            if not names:
+                raise InputError(f"{path} has no sheet {sheet!r}. It has {', '.join(book.sheet_names)}.")
+            grids = {name: book.get_sheet_by_name(name).to_python(False, preserve_errors=True) for name in names}
+    except CalamineError as error:
+        raise InputError(f"{path} cannot be read as a workbook ({error}). Save it again, or as CSV.") from None
+    return {name: enumerate((list(map(_workbook_cell, row)) for row in grid), 1) for name, grid in grids.items()}
+
+
+def _workbook_cell(cell: Any) -> Any:
+    """Truth values, dates and errors such as #REF! become text."""
+    return float(cell) if type(cell) in (int, float) else str(getattr(cell, "value", cell)).strip()
 
 
 def read_columns(path: Path, names: Sequence[str]) -> np.ndarray:
-    """(rows, names) numbers, NaN for an empty cell. The header is the first line that has all the names."""
-    lines = read_text(path).splitlines()
-    for start, line in enumerate(lines[:50]):
-        for delimiter in ",;\t":
-            header = [cell.strip().lower() for cell in next(csv.reader([line[:10_000]], delimiter=delimiter), [])]
-            header = [cell if SYNONYMS.get(cell) in header else SYNONYMS.get(cell, cell) for cell in header]
-            if all(name in header for name in names):
-                return _read_rows(path, lines, start + 1, delimiter, header, names)
-    raise InputError(
-        f"{path} has no header with the columns {', '.join(names)}. Name them so; the names carry the units."
-    )
+    """(rows, names) numbers, NaN for an empty cell."""
 
+    def columns(header: list[str]) -> list[int]:
+        cells = ["_".join(words(cell)) for cell in header]
+        cells = cells if "dbh_cm" in cells else [cell.replace("diameter_cm", "dbh_cm") for cell in cells]
+        return [cells.index(name) for name in names if name in cells]
 
-def _read_rows(
-    path: Path, lines: list[str], start: int, delimiter: str, header: list[str], names: Sequence[str]
-) -> np.ndarray:
-    rows = []
-    for number, cells in enumerate(csv.reader(lines[start:], delimiter=delimiter), start + 1):
-        cells = [cell.strip() for cell in cells]
-        if not any(cells):
-            continue
-        if any(cells[len(header) :]):
-            raise InputError(f"{path}, line {number} has more cells than the header. Is a decimal comma unquoted?")
-        by_name, row = dict(zip(header, cells, strict=False)), []
-        for name in names:
-            try:
-                row.append(float(by_name.get(name, "").replace(",", ".") or "nan"))
-            except ValueError:
-                raise InputError(f"{path}, line {number}: {name} is {by_name[name]!r}. Give a plain number.") from None
-        rows.append(row)
-    return np.reshape(rows, (-1, len(names)))
+    wanted = f"the columns {', '.join(names)}. Name them so; the names carry the units."
+    table = read_table(path, lambda header: len(columns(header)) == len(names), wanted)
+    return np.column_stack([table.numbers(column) for column in columns(table.header)])
 
 
 def read_stem_map(path: Path) -> np.ndarray:

@@ -1,0 +1,53 @@
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from stemline.cli import lists
+from stemline.cli.terminal import Overwrite, complain
+from stemline.io.units import DIAMETER_CM
+
+
+def stand(
+    trees: lists.Trees,
+    out: Annotated[Path | None, typer.Option(help="A folder for stand.csv.")] = None,
+    min_dbh: lists.MinDbh = None,
+    class_width: Annotated[
+        str | None, typer.Option(help="Of the diameter classes: 5cm, or 2in with --imperial.", metavar="DIAMETER")
+    ] = None,
+    imperial: lists.Imperial = False,
+    as_json: lists.AsJson = False,
+    overwrite: Overwrite = False,
+    area: lists.AreaSize = None,
+    circle: lists.Circle = None,
+    polygon: lists.Polygon = None,
+    column: lists.Columns = None,
+    dbh_unit: lists.DbhUnit = None,
+    xy_unit: lists.XyUnit = None,
+    area_unit: lists.AreaUnit = None,
+    expansion_unit: lists.ExpansionUnit = None,
+    dead: lists.Dead = None,
+    blank_dbh: lists.BlankDbh = None,
+    sheet: lists.Sheet = None,
+) -> None:
+    """Give each plot's stems and basal area per hectare, by diameter class and species."""
+    from stemline.io.files import results_folder
+    from stemline.jobs import stand as job
+    from stemline.views.stand_text import Units, stand_text
+
+    units = {"dbh_unit": dbh_unit, "xy_unit": xy_unit, "area_unit": area_unit, "expansion_unit": expansion_unit}
+    form = lists.list_format(column, dead, blank_dbh=blank_dbh, sheet=sheet, **units)
+    inventory = job.open_inventory(trees, lists.stand_request(form, area, circle, polygon, min_dbh))
+    laid_out = inventory.stand()
+    rows = job.tabulate(laid_out, imperial, lists.optional_quantity(class_width, DIAMETER_CM, "--class-width"))
+    if out:
+        inventory.refuse_to_replace(out, [job.STAND_FILE])
+        with results_folder(out, [job.STAND_FILE], overwrite) as folder:
+            job.write_stand(folder, rows, imperial)
+    for note in inventory.file.table.notes:
+        complain("note", note)
+    if as_json:
+        print(json.dumps(job.describe_stand(laid_out, rows, imperial)))
+    else:
+        print(stand_text(rows, job.left_out(laid_out), laid_out.min_dbh_cm, Units(imperial)))
