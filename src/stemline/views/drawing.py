@@ -7,6 +7,10 @@ import numpy as np
 
 Colour = tuple[int, ...]
 BLACK, WHITE = (20, 20, 20), (255, 255, 255)
+MARK_COLOURS = {
+    "cut": (0, 159, 230),
+    "leave": (233, 180, 86),
+}  # orange and sky blue, which colour-blind eyes tell apart
 FONT = cv2.FONT_HERSHEY_SIMPLEX
 
 
