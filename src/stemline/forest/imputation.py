@@ -27,8 +27,9 @@ def impute(trees: TreeList, plot: np.ndarray, needed: np.ndarray) -> Diameters:
     rough = np.isnan(trees.dbh_cm) & (trees.rough_dbh_cm > 0)
     dbh_cm = np.where(rough, trees.rough_dbh_cm, trees.dbh_cm)
     basal, donors = basal_area_m2(dbh_cm), (dbh_cm > 0) & ~trees.removed
+    sd_cm = np.where(trees.taped, 0, np.nan_to_num(trees.dbh_sd_cm))
     own = np.where(rough, 2 * ROUGH_SHARE * basal, 0)
-    shared = np.where(rough, 2 * ROUGH_SHARED_SHARE * basal, np.nan_to_num(np.pi / 2e4 * dbh_cm * trees.dbh_sd_cm))
+    shared = np.where(rough, 2 * ROUGH_SHARED_SHARE * basal, np.pi / 2e4 * dbh_cm * sd_cm)
     kin = np.unique(plot * len(trees) + numbered(trees.species)[1], return_inverse=True)[1]
     for group, least in ((kin, LEAST_DONORS), (plot, 1), (np.zeros_like(plot), 1)):
         count, total, squares = (np.bincount(group, np.where(donors, basal**power, 0))[group] for power in range(3))

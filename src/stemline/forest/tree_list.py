@@ -17,8 +17,9 @@ class TreeList:
     tree_id: np.ndarray  # text
     xy_m: np.ndarray  # (N, 2), level
     dbh_cm: np.ndarray  # the taped diameter where there is one
-    dbh_sd_cm: np.ndarray
+    taped: np.ndarray
     untaped_dbh_cm: np.ndarray  # as the survey measured it
+    dbh_sd_cm: np.ndarray  # of that
     rough_dbh_cm: np.ndarray
     species: np.ndarray
     plot: np.ndarray
@@ -34,7 +35,7 @@ class TreeList:
         blank = {
             **dict.fromkeys(TreeList.__annotations__, np.full(size, np.nan)),
             **dict.fromkeys(("species", "plot"), np.full(size, "", object)),
-            **dict.fromkeys(("dead", "removed"), np.zeros(size, bool)),
+            **dict.fromkeys(("taped", "dead", "removed"), np.zeros(size, bool)),
             "tree_id": np.arange(1, size + 1).astype(str).astype(object),
             "xy_m": np.full((size, 2), np.nan),
             "count": np.ones(size),

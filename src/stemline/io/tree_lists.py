@@ -49,6 +49,7 @@ class TreeFile:
     table: Table
     coordinates: Coordinates | None
     no_positions: str  # why `coordinates` is None, and the mend
+    has_positions: bool  # even if their unit is in doubt
     is_survey: bool
     ids_given: bool
     doubt: str  # about what is a tree or a plot; it must be settled before any total is made
@@ -102,13 +103,15 @@ class _Reader:
         coordinates, no_positions = self.coordinates(given_xy)
         count = self.amounts("count", 1)
         species = ["" if name.casefold() == UNKNOWN else name for name in species]
+        names = [name or f"line {line}" for name, line in zip(ids, table.lines, strict=True)]
         trees = TreeList.from_columns(
             self.size,
-            tree_id=[name or f"line {line}" for name, line in zip(ids, table.lines, strict=True)],
+            tree_id=names if any(ids) else [str(row + 1) for row in range(self.size)],
             xy_m=coordinates.to_metres(given_xy) if coordinates else np.full((self.size, 2), np.nan),
             dbh_cm=np.where(np.isnan(dbh) & (form.blank_dbh == "skip"), 0, dbh),
-            dbh_sd_cm=np.where(np.isnan(taped), self.diameters("sd"), np.nan),
+            dbh_sd_cm=self.diameters("sd"),
             untaped_dbh_cm=untaped,
+            taped=np.isfinite(taped),
             rough_dbh_cm=self.diameters("rough"),
             species=species,
             plot=plot,
@@ -119,7 +122,8 @@ class _Reader:
             removed=removed,
         )
         # A row with no diameter may be an empty planting spot or an empty plot, unless something else shows a stem.
-        shows_a_stem = np.isfinite(given_xy).all(axis=1) | (trees.species != "") | dead | removed | is_survey
+        placed = np.isfinite(given_xy).all(axis=1)
+        shows_a_stem = placed | (trees.species != "") | dead | removed | is_survey
         vacant = np.flatnonzero(np.isnan(trees.dbh_cm) & np.isnan(trees.rough_dbh_cm) & ~shows_a_stem)
         doubt = self.hidden_plots(ids)
         if len(vacant) and not form.blank_dbh:
@@ -127,7 +131,7 @@ class _Reader:
                 f"{table.path}: {len(vacant)} rows, the first on line {table.lines[vacant[0]]}, have no diameter, "
                 "species or position. Add --blank-dbh skip if no tree stands there, or --blank-dbh impute if one does."
             )
-        return TreeFile(trees, table, coordinates, no_positions, is_survey, "id" in self.columns, doubt)
+        return TreeFile(trees, table, coordinates, no_positions, bool(placed.any()), is_survey, any(ids), doubt)
 
     def texts(self, role: str) -> list[str]:
         if role not in self.columns:

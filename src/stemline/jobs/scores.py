@@ -3,15 +3,17 @@
 from pathlib import Path
 
 import numpy as np
-import shapely
 
 from stemline.core.errors import InputError
 from stemline.core.pose import Pose
-from stemline.io.areas import SEEN_AREA_FILE, read_seen_area
+from stemline.forest.stand import covers
+from stemline.forest.stand_table import totals
+from stemline.forest.tree_list import basal_area_m2
 from stemline.io.files import require
 from stemline.io.labels.results import holds_detections
 from stemline.io.sequences import holds_tracks, read_tracks, read_trajectory
 from stemline.io.tables import read_columns
+from stemline.jobs.stand import open_inventory
 from stemline.scoring.tracks import score_tracks
 from stemline.scoring.trajectory import pair_poses, score_trajectory
 from stemline.scoring.trees import level_fit, pair_along_path, score_measured, score_trees
@@ -44,20 +46,20 @@ def score(result: Path, truth: Path, with_tracks: bool = True) -> dict[str, floa
 
 
 def _score_survey(ours: Path, theirs: Path, found: list[Pose], true: list[Pose]) -> dict[str, float]:
+    """Stems under the survey's minimum diameter are not looked for."""
+    inventory = open_inventory(ours)
     stems = read_columns(theirs, (*POSITION, "dbh_cm", "stood_clear"))
-    listed = read_columns(ours, (*POSITION, "dbh_cm", "dbh_sd_cm", "rough_dbh_cm"))
-    listed = listed[np.isfinite(listed[:, :3]).all(axis=1)]
-    found_m, truth_m, clear = listed[:, :3], stems[:, :3], stems[:, 4] > 0
+    truth_m, true_dbh_cm, counts = stems[:, :3], stems[:, 3], stems[:, 3] >= inventory.min_dbh_cm
+    clear, found_m = (stems[:, 4] > 0) & counts, read_columns(ours, POSITION)
+    listed = np.isfinite(found_m).all(axis=1) & ~inventory.file.trees.removed
+    trees, found_m = inventory.file.trees[listed], found_m[listed]
     rows, columns = pairs = pair_along_path(found_m, truth_m, found, true)
     scores = score_trees(found_m, truth_m, clear, true[0] @ found[0].inverse(), pairs)
-    scores |= score_measured(listed[:, 3], listed[:, 4], stems[:, 3], clear, pairs)
-    if len(rows) and (path := ours.with_name(SEEN_AREA_FILE)).exists() and (seen := read_seen_area(path)).area:
-        placed = level_fit(truth_m[columns], found_m[rows]) @ truth_m
-        lists = (found_m, np.where(np.isnan(listed[:, 3]), listed[:, 5], listed[:, 3])), (placed, stems[:, 3])
-        basal, true_basal = (
-            float(np.nansum(np.pi / 4 * dbh[shapely.contains_xy(seen, xy[:, :2])] ** 2) / seen.area)
-            for xy, dbh in lists
-        )
+    scores |= score_measured(trees.untaped_dbh_cm, trees.dbh_sd_cm, true_dbh_cm, clear, pairs)
+    if (seen := inventory.area.seen) is not None and seen.area >= 1 and scores["trees_measured_real"]:
+        inside = counts & covers(seen, level_fit(truth_m[columns], found_m[rows]) @ truth_m)
+        basal = totals(inventory.stand())[0].basal_area_m2_ha
+        true_basal = float(basal_area_m2(true_dbh_cm[inside]).sum() * 1e4 / seen.area)
         scores |= {"seen_area_m2": seen.area, "basal_area_m2_ha": basal, "true_basal_area_m2_ha": true_basal}
         if true_basal:
             scores["basal_area_error_percent"] = 100 * (basal / true_basal - 1)

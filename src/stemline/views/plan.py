@@ -94,7 +94,7 @@ def _stems(chart: Chart, trees: TreeList, dbh_cm: np.ndarray, marks: list[str]) 
         fill = id_colour(int(name)) if is_unmarked and not kind else WHITE
         _stem(chart.image, x, y, radius, kind, fill)
         if len(trees) <= MOST_LABELS:
-            chart.write(name.removeprefix("line "), x + radius + 2, y - 4, 0.38)
+            chart.write(name, x + radius + 2, y - 4, 0.38)
     x = chart.write("Stems to scale." if factor == 1 else f"Stems {factor} times their size.", MARGIN_PX + 10, 48)
     for kind in (CUT, LEAVE, "dead", REMOVED):
         if kind in kinds:

@@ -75,7 +75,5 @@ def _plot_text(rows: list[StandRow], units: Units) -> str:
     ]
     interval = f" 95% interval on this ground: {', '.join(doubts)}." if doubts else ""
     lines.append(f"{total.measured_percent:.0f}% of the basal area was measured.{interval}")
-    lines.append(
-        f"As a sample of the stand around it, the basal area is good to {total.sampling_error_percent:.0f}% (95%)."
-    )
+    lines.append(f"Sampling error, if it is to speak for the stand around it: {total.sampling_error_percent:.0f}%.")
     return "\n".join(lines)
