@@ -1,5 +1,7 @@
 """Which landmarks are listed as trees, and where."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from stemline.core.pose import Pose
@@ -47,5 +49,6 @@ def mapped_trees(
         x, y, z = points[row].tolist()
         status = "unanchored" if segment else "located"
         tree = Tree(tree_id, x, y, z, None, None, views, status, reason, float(sd[row]), confidence, segment)
+        tree = replace(tree, rough_dbh_cm=100 * float(landmarks["diameter"][row]))
         trees.append(named(tree, ledger[row], species))
     return trees

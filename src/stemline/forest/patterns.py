@@ -59,7 +59,7 @@ def fit_level_pose(first_m: np.ndarray, second_m: np.ndarray) -> Pose:
     turn, shift = _rigid(_level(first_m), _level(second_m))
     rises = first_m[:, 2] - second_m[:, 2]
     rise = np.nanmedian(rises) if np.isfinite(rises).any() else 0.0
-    return Pose.from_rotvec([0, 0, np.angle(turn)], [shift.real, shift.imag, rise])
+    return Pose.from_rotvec(np.array([0, 0, np.angle(turn)]), np.array([shift.real, shift.imag, rise]))
 
 
 class _Map:

@@ -82,6 +82,12 @@ class StemMap:
         ids, landmarks = self.tracker.ledger["track_id"][rows], self.landmarks
         return InView(ids, landmarks.table[rows], matched, pose, landmarks.upright.up, landmarks.ground)
 
+    def trees_in_view(self) -> list[Tree]:
+        """Those of a keyframe's stems that would be listed, in the frame of the pose that `place` gives."""
+        rows, place = self.landmarks.in_view()[0], (len(self._segments) - 1, self._segments[-1].level_from_world)
+        limits = (self._settings.min_sightings, self._settings.breast_height_m, self._species)
+        return mapped_trees(self.tracker.ledger[rows], self.landmarks.table[rows], *place, *limits)
+
     def trajectory(self) -> list[Pose]:
         return [
             segment.level_from_world @ Pose.from_matrix(matrix)
