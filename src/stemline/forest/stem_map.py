@@ -84,9 +84,9 @@ class StemMap:
 
     def trees_in_view(self) -> list[Tree]:
         """Those of a keyframe's stems that would be listed, in the frame of the pose that `place` gives."""
-        rows, place = self.landmarks.in_view()[0], (len(self._segments) - 1, self._segments[-1].level_from_world)
+        rows, number, level = self.landmarks.in_view()[0], len(self._segments) - 1, self._segments[-1].level_from_world
         limits = (self._settings.min_sightings, self._settings.breast_height_m, self._species)
-        return mapped_trees(self.tracker.ledger[rows], self.landmarks.table[rows], *place, *limits)
+        return mapped_trees(self.tracker.ledger[rows], self.landmarks.table[rows], number, level, *limits)
 
     def trajectory(self) -> list[Pose]:
         return [
