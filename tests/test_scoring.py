@@ -1,10 +1,15 @@
 import csv
+import json
 
 import numpy as np
 import pytest
+import shapely
 
 import stemline as sl
+from stemline.forest.trees import Tree
+from stemline.io.areas import write_seen_area
 from stemline.io.sequences import TRACK_ROW, read_tracks, read_trajectory, write_tracks, write_trajectory
+from stemline.io.tree_lists import write_trees
 from stemline.jobs.scores import score
 from stemline.jobs.track_log import TrackLog
 from stemline.scoring.tracks import score_tracks
@@ -75,3 +80,95 @@ def test_tracks_are_written_from_their_first_sighting_under_their_final_id(tmp_p
     assert log.write(tmp_path / "tracks.txt", lambda track_id: {3: 1}.get(track_id, track_id)) == 1
     log.close()
     assert read_tracks(tmp_path / "tracks.txt")[["frame", "track_id"]].tolist() == [(0, 1), (1, 1), (3, 1)]
+
+
+def test_a_survey_is_scored_on_diameters_place_and_basal_area(tmp_path):
+    """The survey's frame is turned a quarter, and its first pose is 1 degree off. Stem 4 is missed, 9 is a double."""
+    (tmp_path / "truth").mkdir()
+    (tmp_path / "survey").mkdir()
+    stems = "x_m,y_m,z_m,dbh_cm,stood_clear\n0,5,0,20,1\n3,5,0,30,1\n0,8,0,40,0\n2,7,0,10,1\n50,0,0,60,0"
+    (tmp_path / "truth/trees.csv").write_text(stems)
+    rows = [(1, -5, 0, 21, 0.4), (2, -5, 3, 29.5, 0.4), (3, -8, 0, None, None), (9, -5.2, 0, 20, 0.4)]
+    trees = [Tree(n, x, y, 0, d, sd, 9, "located", "", 0, 1, 0, rough_dbh_cm=44) for n, x, y, d, sd in rows]
+    write_trees(tmp_path / "survey/trees.csv", trees)
+    write_seen_area(tmp_path / "survey/area.json", shapely.box(-10, -5, 0, 5))
+    write_trajectory(tmp_path / "truth/trajectory.txt", [0], [sl.Pose.identity()])
+    write_trajectory(tmp_path / "survey/trajectory.txt", [0], [sl.Pose.from_rotvec([0, 0, np.radians(91)])])
+    scores = score(tmp_path / "survey", tmp_path)
+    expected = {
+        "stems_clear": 3,
+        "stems_clear_measured": 2,
+        "trees_measured": 3,
+        "trees_measured_real": 2,
+        "dbh_bias_cm": 0.25,
+        "dbh_rmse_cm": 0.625**0.5,
+        "dbh_within_2sd": 0.5,
+        "dbh_sd_median_cm": 0.4,
+        "position_rmse_m": np.radians(1) * 41**0.5,
+        "position_fit_rmse_m": 0,
+        "true_basal_area_m2_ha": np.pi * 3000 / 400,
+        "basal_area_error_percent": 100 * ((21**2 + 29.5**2 + 44**2 + 20**2) / 3000 - 1),
+    }
+    assert {name: scores[name] for name in expected} == pytest.approx(expected, abs=1e-4)
+
+
+def save_list(path, stems, header="x_m,y_m,dbh_cm"):
+    np.savetxt(path, stems, "%.3f", ",", header=header, comments="")
+
+
+def test_a_taped_list_in_another_frame(stemline, tmp_path, data):
+    rng, taped = np.random.default_rng(0), data / "stands/stem-maps/spruces.csv"
+    stems = np.loadtxt(taped, delimiter=",", skiprows=1)
+    part = stems[stems[:, 0] < 25][3:]
+    errors = rng.normal([0, 0, 0.5], [0.08, 0.08, 1], part.shape).round(3)
+    found = np.vstack([part + errors, [[10, 18, 20], [-9, 0, 20]]])
+    save_list("found.csv", sl.Pose.from_rotvec([0, 0, 2], [500, -70, 0]) @ found)
+    scores = json.loads(stemline("score", "found.csv", taped, "--json", "--out", "out")[1])
+    assert [scores[name] for name in ("found", "missed", "extra", "extra_among_taped")] == [
+        len(part),
+        134 - len(part),
+        2,
+        1,
+    ]
+    figures = [scores[f"dbh_{name}_cm"] for name in ("bias", "rmse", "mae")]
+    assert figures == pytest.approx(
+        [errors[:, 2].mean(), np.mean(errors[:, 2] ** 2) ** 0.5, np.abs(errors[:, 2]).mean()]
+    )
+    assert scores["turn_deg"] == pytest.approx(-np.degrees(2), abs=0.3)
+    assert {path.name for path in (tmp_path / "out").iterdir()} == {"diameters.png", "pairs.csv"}
+    save_list("mirrored.csv", found, "y_m,x_m,dbh_cm")
+    assert "mirror" in stemline("score", "mirrored.csv", taped)[2]
+    assert "stands out" in stemline("score", "found.csv", data / "stands/stem-maps/waka.csv")[2]
+
+
+def test_rows_that_all_look_alike_are_matched_only_with_the_users_help(stemline):
+    rng, grid = np.random.default_rng(1), np.mgrid[0:30:3, 0:30:3].reshape(2, -1).T
+    stems = np.column_stack([grid, rng.normal(25, 0.3, 100)])
+    part = stems[(grid >= 6).all(axis=1) & (grid < 21).all(axis=1)] + rng.normal(0, 0.05, (25, 3))
+    save_list("taped.csv", stems)
+    save_list("found.csv", part)
+    save_list("turned.csv", sl.Pose.from_rotvec([0, 0, 1], [7, 7, 0]) @ part)
+    assert "stands out" in stemline("score", "turned.csv", "taped.csv")[2]
+    assert "equally far" in stemline("score", "turned.csv", "taped.csv", "--same", "1=23", "--same", "3=26")[2]
+    for name, *options in (("found.csv", "--match", "position"), ("turned.csv", "--same", "1=23", "--same", "3=25")):
+        scores = json.loads(stemline("score", name, "taped.csv", "--json", *options)[1])
+        assert (scores["found"], scores["dbh_rmse_cm"]) == pytest.approx((25, 0.05), abs=0.02)
+
+
+def test_a_forks_stems_are_told_apart_by_their_diameters(stemline):
+    save_list("found.csv", [[0.12, 0, 20], [0.08, 0, 35]])
+    save_list("taped.csv", [[0, 0, 20], [0.2, 0, 35]])
+    assert (
+        json.loads(stemline("score", "found.csv", "taped.csv", "--json", "--match", "position")[1])["dbh_mae_cm"] == 0
+    )
+
+
+def test_a_taped_list_without_positions_is_matched_by_id_if_its_diameters_bear_that_out(stemline, tmp_path):
+    (tmp_path / "found.csv").write_text("tree_id,x_m,y_m,dbh_cm\n1,0,0,26.4\n2,5,0,51.8\n3,0,5,13.7\n4,5,5,20")
+    (tmp_path / "taped.csv").write_text("Tag;DBH\n3;5\n01;10\n2;20\n7;9")
+    assert "--dbh-unit" in stemline("score", "found.csv", "taped.csv")[2]
+    scores = json.loads(stemline("score", "found.csv", "taped.csv", "--dbh-unit", "in", "--json")[1])
+    assert [scores[name] for name in ("found", "missed", "extra", "dbh_bias_cm")] == pytest.approx([3, 1, 1, 1])
+    (tmp_path / "taped.csv").write_text("tree,dbh_in\n1,20\n2,5\n3,10")
+    assert "numbered differently" in stemline("score", "found.csv", "taped.csv")[2]
+    assert stemline("score", "found.csv", "taped.csv", "--match", "id")[0] == 0

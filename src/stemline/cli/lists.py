@@ -54,10 +54,10 @@ def optional_quantity(text: str | None, units: dict[str, float], option: str) ->
 def list_format(column: list[str] | None, dead: str | None = None, **others: Any) -> "ListFormat":
     from stemline.io.tree_lists import ListFormat
 
-    columns = {role.lower(): name for role, name in (_pair(text, "--column", "dbh=D130") for text in column or ())}
+    columns = {role.lower(): name for role, name in (split_pair(text, "--column", "dbh=D130") for text in column or ())}
     codes = []
     if dead is not None:
-        columns["dead"], values = _pair(dead, "--dead", "OBS=F,M")
+        columns["dead"], values = split_pair(dead, "--dead", "OBS=F,M")
         codes = [code.strip() for code in values.split(",")]
     return ListFormat(columns, dead_codes=codes, **others)
 
@@ -71,7 +71,7 @@ def stand_request(
     return StandRequest(form, area_m2, circle, polygon, optional_quantity(min_dbh, DIAMETER_CM, "--min-dbh"))
 
 
-def _pair(text: str, option: str, example: str) -> tuple[str, str]:
+def split_pair(text: str, option: str, example: str) -> tuple[str, str]:
     left, equals, right = text.partition("=")
     if not equals or not left.strip():
         raise InputError(f"{option} {text}: write it as in {option} {example}.")

@@ -31,6 +31,9 @@ def score(
     match: Annotated[
         Match | None, typer.Option(help="Pair taped trees by pattern (any frame), by position (one frame) or by id.")
     ] = None,
+    same: Annotated[
+        list[str] | None, typer.Option(help="Or give the frame by the ids of two or more trees.", metavar="FOUND=TAPED")
+    ] = None,
     column: lists.Columns = None,
     dbh_unit: lists.DbhUnit = None,
     xy_unit: lists.XyUnit = None,
@@ -43,7 +46,8 @@ def score(
     notes: list[str] = []
     if tape_scores.are_tree_lists(result, truth):
         form = lists.list_format(column, dead, dbh_unit=dbh_unit, xy_unit=xy_unit, sheet=sheet)
-        found, notes = tape_scores.score_lists(result, truth, form, match, out, overwrite)
+        known = [lists.split_pair(text, "--same", "14=3") for text in same or ()]
+        found, notes = tape_scores.score_lists(result, truth, form, match, known, out, overwrite)
     elif scores.are_detections(result):
         from stemline.jobs.detection_scores import score_detections
 

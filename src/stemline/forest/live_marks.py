@@ -14,7 +14,7 @@ from stemline.forest.tree_list import TreeList
 from stemline.forest.trees import Tree
 
 LEAST_TREES = 3  # before any is ranked
-CATCH_UP = 2.0  # how strongly cutting that is overdue, or ahead, moves the size limit
+CATCH_UP = 4.0  # how strongly cutting that is overdue, or ahead, moves the size limit
 CLASS_CM, CLASSES = 0.5, 600
 TWIN_M, TWIN_SHARE = 0.5, 0.15  # so near and so alike, a new track may be a marked tree again
 AUDITED = 32  # earlier trees checked for merges on each keyframe

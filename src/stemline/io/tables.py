@@ -206,7 +206,8 @@ def _sheets(path: Path, sheet: str | None) -> dict[str, Iterator[Row]]:
             names = [name for name in book.sheet_names if sheet is None or name.casefold() == sheet.casefold()]
             if not names:
                 raise InputError(f"{path} has no sheet {sheet!r}. It has {', '.join(book.sheet_names)}.")
-            grids = {name: book.get_sheet_by_name(name).to_python(False, preserve_errors=True) for name in names}
+            sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
+            grids = {name: one.to_python(skip_empty_area=False, preserve_errors=True) for name, one in sheets.items()}
     except CalamineError as error:
         raise InputError(f"{path} cannot be read as a workbook ({error}). Save it again, or as CSV.") from None
     return {name: enumerate((list(map(_workbook_cell, row)) for row in grid), 1) for name, grid in grids.items()}

@@ -6,6 +6,7 @@ import numpy as np
 
 from stemline.core.errors import InputError
 from stemline.core.pose import Pose
+from stemline.forest.patterns import fit_level_pose
 from stemline.forest.stand import covers
 from stemline.forest.stand_table import totals
 from stemline.forest.tree_list import basal_area_m2
@@ -16,7 +17,7 @@ from stemline.io.tables import read_columns
 from stemline.jobs.stand import open_inventory
 from stemline.scoring.tracks import score_tracks
 from stemline.scoring.trajectory import pair_poses, score_trajectory
-from stemline.scoring.trees import level_fit, pair_along_path, score_measured, score_trees
+from stemline.scoring.trees import pair_along_path, score_measured, score_trees
 
 FILE_NAMES = {
     "tracks": ("truth/tracks.txt", "tracks.txt", "gt/gt.txt", "gt.txt"),
@@ -57,7 +58,7 @@ def _score_survey(ours: Path, theirs: Path, found: list[Pose], true: list[Pose])
     scores = score_trees(found_m, truth_m, clear, true[0] @ found[0].inverse(), pairs)
     scores |= score_measured(trees.untaped_dbh_cm, trees.dbh_sd_cm, true_dbh_cm, clear, pairs)
     if (seen := inventory.area.seen) is not None and seen.area >= 1 and scores["trees_measured_real"]:
-        inside = counts & covers(seen, level_fit(truth_m[columns], found_m[rows]) @ truth_m)
+        inside = counts & covers(seen, fit_level_pose(found_m[rows], truth_m[columns]) @ truth_m)
         basal = totals(inventory.stand())[0].basal_area_m2_ha
         true_basal = float(basal_area_m2(true_dbh_cm[inside]).sum() * 1e4 / seen.area)
         scores |= {"seen_area_m2": seen.area, "basal_area_m2_ha": basal, "true_basal_area_m2_ha": true_basal}

@@ -82,7 +82,7 @@ def write_thinning(
 
 def write_thinning_map(folder: Path, thinning: Thinning) -> None:
     """thinning.png, if the trees have positions."""
-    if thinning.before.trees.placed.any():
+    if np.any(thinning.before.trees.placed & thinning.before.large_enough):
         write_image(folder / THINNING_MAP, draw_thinning(thinning))
 
 

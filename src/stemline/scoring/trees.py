@@ -8,20 +8,32 @@ from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 from scipy.spatial import KDTree
 
 from stemline.core.pose import Pose
+from stemline.forest.patterns import fit_level_pose
 
 MATCH_M = 0.5
+UNLIKE_CM, UNLIKE_M = 10, 0.2  # diameters that differ by this much, or more, weigh as such a distance
 AHEAD_M = np.array([0, 0, 5.0])  # where a camera sees stems best
 
 Pairs = tuple[np.ndarray, np.ndarray]  # rows of the found trees, and of the true stems that they are
 
 
-def pair_stems(found_m: np.ndarray, truth_m: np.ndarray, within_m: float = MATCH_M) -> Pairs:
-    """The cheapest one-to-one pairing in plan. A true stem answers for one listed tree, so doubles stay unpaired."""
+def pair_stems(
+    found_m: np.ndarray,
+    truth_m: np.ndarray,
+    within_m: float = MATCH_M,
+    dbh_cm: tuple[np.ndarray, np.ndarray] | None = None,
+) -> Pairs:
+    """The cheapest one-to-one pairing in plan. A true stem answers for one listed tree, so doubles stay unpaired.
+
+    The two lists' `dbh_cm` settle which is which among stems too close for their positions to, as in a fork.
+    """
     if not len(found_m) or not len(truth_m):
         return np.zeros(0, int), np.zeros(0, int)
     near = KDTree(found_m[:, :2]).sparse_distance_matrix(KDTree(truth_m[:, :2]), within_m, output_type="ndarray")
+    if dbh_cm:
+        near["v"] += UNLIKE_M * np.fmin(np.abs(dbh_cm[0][near["i"]] - dbh_cm[1][near["j"]]) / UNLIKE_CM, 1)
     costs = sparse.coo_array((1 + near["v"], (near["i"], near["j"])), (len(found_m), len(truth_m)))  # 0 is no edge
-    unpaired = (1 + within_m) * sparse.eye_array(len(found_m))
+    unpaired = (1 + within_m + UNLIKE_M) * sparse.eye_array(len(found_m))
     rows, columns = min_weight_full_bipartite_matching(sparse.hstack([costs, unpaired], format="csr"))
     return rows[columns < len(truth_m)], columns[columns < len(truth_m)]
 
@@ -33,12 +45,11 @@ def pair_along_path(found_m: np.ndarray, truth_m: np.ndarray, found: Sequence[Po
     return pair_stems(np.reshape(placed, (-1, 3)), truth_m)
 
 
-def level_fit(found_m: np.ndarray, truth_m: np.ndarray) -> Pose:
-    """truth_from_found: the turn about z and the shift in plan that bring paired points closest."""
-    ours, theirs = found_m[:, 0] + 1j * found_m[:, 1], truth_m[:, 0] + 1j * truth_m[:, 1]
-    angle = np.angle(np.vdot(ours - ours.mean(), theirs - theirs.mean()))
-    shift = theirs.mean() - np.exp(1j * angle) * ours.mean()
-    return Pose.from_rotvec([0, 0, angle], [shift.real, shift.imag, 0])
+def pair_with_tape(found_m: np.ndarray, taped_m: np.ndarray, dbh_cm: tuple[np.ndarray, np.ndarray]) -> Pairs:
+    """In one frame. The reach follows how well the two maps agree, from 0.5 to 1.5 m."""
+    rows, columns = pair_stems(found_m, taped_m, 1.0)
+    typical_m = np.median(np.linalg.norm((found_m[rows] - taped_m[columns])[:, :2], axis=1)) if len(rows) else 0
+    return pair_stems(found_m, taped_m, float(np.clip(3.5 * typical_m, MATCH_M, 1.5)), dbh_cm)
 
 
 def score_trees(
@@ -59,7 +70,7 @@ def score_trees(
         "up_error_deg": float(np.degrees(np.arccos(min(truth_from_found.rotation[2, 2], 1)))),
     }
     if len(rows):
-        fitted = level_fit(found_m[rows], truth_m[columns]) @ found_m[rows]
+        fitted = fit_level_pose(truth_m[columns], found_m[rows]) @ found_m[rows]
         scores |= {
             "position_rmse_m": rms((moved[rows] - truth_m[columns])[:, :2]),
             "position_fit_rmse_m": rms((fitted - truth_m[columns])[:, :2]),

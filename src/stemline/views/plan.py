@@ -49,11 +49,10 @@ def draw_thinning(thinning: Thinning) -> np.ndarray:
     stand, panels = thinning.before, []
     plots = zip(stand.plots, rows_by_group(stand.plot, len(stand.plots)), strict=True)
     shown = stand.trees.placed & stand.large_enough
-    mapped = [(name, rows[shown[rows]]) for name, rows in plots if stand.trees.placed[rows].any()]
+    mapped = [(name, rows[shown[rows]]) for name, rows in plots if shown[rows].any()]
     for number, (name, rows) in enumerate(mapped[:MOST_PLOTS], 1):
         trees, marks = stand.trees[rows], thinning.marks[rows]
-        points = trees.xy_m if len(rows) else stand.trees.xy_m[stand.trees.placed]
-        chart = _ground(points, stand.area.shape, 900 if len(mapped) == 1 else 700)
+        chart = _ground(trees.xy_m, stand.area.shape, 900 if len(mapped) == 1 else 700)
         if thinning.prescription.boundary is not None:
             rings = [chart.pixels(ring) for ring in _rings(thinning.prescription.boundary)]
             cv2.polylines(chart.image, rings, True, BLACK, 1, cv2.LINE_AA)
