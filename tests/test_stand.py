@@ -189,3 +189,10 @@ def test_totals_do_not_run_low_and_their_interval_holds_the_truth(doubt):
         held.append(total.basal_area_low_m2_ha <= truth / 0.16 <= total.basal_area_high_m2_ha)
     assert abs(np.mean(errors)) < 0.02
     assert 0.9 <= np.mean(held) <= 0.99
+
+
+def test_a_survey_that_found_nothing_has_totals_of_zero(stemline, survey):
+    write_trees(survey / "trees.csv", [])
+    assert report(stemline, survey)["rows"][0]["stems_per_ha"] == 0
+    code, _, err = stemline("thin", survey, "--stems", "100/ha", "--spacing", "3m", "--keep", "oak", "--out", "out")
+    assert (code, "100.0 stems/ha under it" in err) == (0, True)

@@ -109,6 +109,7 @@ def test_a_workbook_gives_the_clean_table_and_its_faults_are_named(stemline, tmp
         ("dbh_cm,expansion_factor\n30,5", "", ["'expansion_factor'", "--expansion-unit"]),
         ('dbh_cm,plot_area_m2\n30.5,"10,000"', "", ["line 2: plot_area_m2", "thousands"]),
         ("dbh_cm;plot_area_m2\n30,5;10.000", "", ["line 2: plot_area_m2", "thousands"]),
+        ("dbh_cm;plot_area_m2\n30;10.000", "", ["line 2: plot_area_m2", "thousands"]),
         ("tree,dbh_cm,note\n1,30,5,\n", "--area 1ha", ["line 2", "decimal comma"]),
         ('tree,dbh_cm,note\n1,30,"bent\n2,31,\n3,32,"x"', "--area 1ha", ["line 2", "quotation mark"]),
         ("title\n\ndbh_cm\n30\n12 cm", "--area 1ha", ["line 5: dbh_cm is '12 cm'"]),
@@ -143,6 +144,7 @@ def test_what_is_in_doubt_is_named(stemline, tmp_path, text, options, causes):
     [
         ("dbh_cm,TPA\n30,6\n20,4", "", [10 / 0.40468564224]),
         ("dbh_cm,trees per ha,plot_area_m2\n30,7,400\n20,,400", "", [32]),
+        ("dbh_cm,lat,lon\n30,47°N,8°E", "--area 1ha", [1]),
         ("dbh_cm,ef\n30,7", "--expansion-unit ha", [7]),
         ("dbh_cm,plot_area_m2\n40,1000\n10,100", "", [110]),
         ("dbh_cm,count\n30,12\n20,", "--area 0,5ha", [26]),

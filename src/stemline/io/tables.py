@@ -70,16 +70,17 @@ class Table:
     def texts(self, column: int) -> list[str]:
         return [_text(row[column]) for row in self.rows]
 
-    def numbers(self, column: int) -> np.ndarray:
-        """NaN for an empty cell."""
-        return np.array([self._number(row, column) for row in range(len(self.rows))], float)
+    def numbers(self, column: int, may_be_thousands: bool = False) -> np.ndarray:
+        """NaN for an empty cell. The table's other numbers say whether 1,234 has decimals."""
+        marks = self._decimal_marks or ("." if self.delimiter == "," else "" if may_be_thousands else ".,")
+        return np.array([self._number(row, column, marks) for row in range(len(self.rows))], float)
 
     def fault(self, row: int, column: int, mend: str) -> InputError:
         cell = _text(self.rows[row][column])[:40]
         shown = repr(cell) if cell else "empty"
         return InputError(f"{self.path}, line {self.lines[row]}: {self.header[column]} is {shown}. {mend}")
 
-    def _number(self, row: int, column: int) -> float:
+    def _number(self, row: int, column: int, decimal_marks: str) -> float:
         cell = self.rows[row][column]
         if isinstance(cell, float):
             return cell
@@ -87,7 +88,7 @@ class Table:
             return np.nan
         cell = cell.replace("\u2212", "-").replace("\xa0", " ").replace("\u202f", " ")
         if two_faced := TWO_FACED.fullmatch(cell):
-            if two_faced[1] not in self._decimal_marks:
+            if two_faced[1] not in decimal_marks:
                 raise self.fault(row, column, "Does that mark thousands or decimals? Save it with no thousands mark.")
         elif grouped := GROUPED.fullmatch(cell):
             cell = cell.replace(grouped[1], "")
@@ -99,11 +100,11 @@ class Table:
         raise self.fault(row, column, "Give a plain number.")
 
     @cached_property
-    def _decimal_marks(self) -> set[str]:
+    def _decimal_marks(self) -> str:
         """As the numbers that can be read only one way have them."""
         cells = (cell for row in self.rows[:2000] for cell in row if isinstance(cell, str))
         marks = {found[1] for cell in cells if (found := FRACTION.fullmatch(cell)) and not TWO_FACED.fullmatch(cell)}
-        return marks or ({".", ","} if self.delimiter == ";" else {"."})
+        return "".join(marks)
 
 
 def _text(cell: Any) -> str:

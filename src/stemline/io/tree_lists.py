@@ -99,15 +99,18 @@ class _Reader:
         dbh = np.where(np.isnan(taped), untaped, taped)
         species, plot, ids = self.labels("species"), self.plots(), self.texts("id")
         dead, removed = self.states()
-        given_xy = np.column_stack([self.numbers("x"), self.numbers("y")])
-        coordinates, no_positions = self.coordinates(given_xy)
+        placed = np.array([bool(x and y) for x, y in zip(self.texts("x"), self.texts("y"), strict=True)], bool)
+        try:
+            (coordinates, xy_m), no_positions = self.positions(placed), ""
+        except InputError as error:  # it stops only the work that needs positions
+            coordinates, xy_m, no_positions = None, np.full((self.size, 2), np.nan), str(error)
         count = self.amounts("count", 1)
         species = ["" if name.casefold() == UNKNOWN else name for name in species]
         names = [name or f"line {line}" for name, line in zip(ids, table.lines, strict=True)]
         trees = TreeList.from_columns(
             self.size,
             tree_id=names if any(ids) else [str(row + 1) for row in range(self.size)],
-            xy_m=coordinates.to_metres(given_xy) if coordinates else np.full((self.size, 2), np.nan),
+            xy_m=xy_m,
             dbh_cm=np.where(np.isnan(dbh) & (form.blank_dbh == "skip"), 0, dbh),
             dbh_sd_cm=self.diameters("sd"),
             untaped_dbh_cm=untaped,
@@ -122,7 +125,6 @@ class _Reader:
             removed=removed,
         )
         # A row with no diameter may be an empty planting spot or an empty plot, unless something else shows a stem.
-        placed = np.isfinite(given_xy).all(axis=1)
         shows_a_stem = placed | (trees.species != "") | dead | removed | is_survey
         vacant = np.flatnonzero(np.isnan(trees.dbh_cm) & np.isnan(trees.rough_dbh_cm) & ~shows_a_stem)
         doubt = self.hidden_plots(ids)
@@ -144,7 +146,11 @@ class _Reader:
         return [first.setdefault(" ".join(text.casefold().split()), text) for text in self.texts(role)]
 
     def numbers(self, role: str) -> np.ndarray:
-        return self.table.numbers(self.columns[role].place) if role in self.columns else np.full(self.size, np.nan)
+        if role not in self.columns:
+            return np.full(self.size, np.nan)
+        column = self.columns[role]
+        is_in_mm = (column.unit or self.form.dbh_unit) == "mm" and role in ("dbh", "girth")
+        return self.table.numbers(column.place, may_be_thousands=is_in_mm or role in ("area", "expansion", "count"))
 
     def refuse(self, faulty: Any, role: str, mend: str) -> None:
         if np.any(faulty):
@@ -174,27 +180,23 @@ class _Reader:
             raise InputError(
                 f"{self.table.path}: the column {name!r} does not give its unit. Add {option} with one of "
                 f"{', '.join(units)}, or put the unit in its name, as in {name}_{units[0]}."
+                + f" If it holds something else, add --column {role}="
+                * (role in ("area", "expansion"))
             )
         return column.unit or symbol(given)
 
     def unit_size(self, role: str, sizes: dict[str, float], kind: str) -> float:
         return sizes[self.unit(role, kind)] if any(self.texts(role)) else 1
 
-    def coordinates(self, xy: np.ndarray) -> tuple[Coordinates | None, str]:
-        """Positions in doubt stop only the work that needs them."""
-        placed = xy[np.isfinite(xy).all(axis=1)]
-        if not len(placed) and (self.size or not {"x", "y"} <= self.columns.keys()):
-            return (
-                None,
-                f"{self.table.path} has none. Name their columns x_m and y_m, or with --column x=NAME and y=NAME.",
-            )
+    def positions(self, placed: np.ndarray) -> tuple[Coordinates, np.ndarray]:
+        if not placed.any() and (self.size or not {"x", "y"} <= self.columns.keys()):
+            raise InputError(f"{self.table.path} has none. Call their columns x_m and y_m, or use --column.")
         names = " and ".join(repr(self.table.header[self.columns[role].place]) for role in "xy")
-        try:
-            if self.unit("x", "xy") != self.unit("y", "xy"):
-                raise InputError(f"{self.table.path}: {names} are in different units.")
-            return Coordinates.fitting(placed, self.unit("x", "xy"), f"{self.table.path}: {names}"), ""
-        except InputError as error:
-            return None, str(error)
+        if self.unit("x", "xy") != self.unit("y", "xy"):
+            raise InputError(f"{self.table.path}: {names} are in different units.")
+        xy = np.column_stack([self.numbers("x"), self.numbers("y")])
+        coordinates = Coordinates.fitting(xy[placed], self.unit("x", "xy"), f"{self.table.path}: {names}")
+        return coordinates, coordinates.to_metres(xy)
 
     def plots(self) -> list[str]:
         labels = self.labels("plot")

@@ -195,7 +195,7 @@ def _align_from(known: Pairs, found_m: np.ndarray, taped_m: np.ndarray, dbh_cm: 
     """Starts from the trees that the user named, and refits on those that then pair."""
     ours, theirs = found_m[known[0]], taped_m[known[1]]
     pose = fit_level_pose(theirs, ours)
-    if np.ptp(ours, axis=0).max() < LEAST_BASE_M:
+    if np.linalg.norm(np.ptp(ours, axis=0)) < LEAST_BASE_M:
         raise InputError(f"Give --same at least twice, for trees that stand {LEAST_BASE_M} m or more apart.")
     if rms(pose @ ours - theirs) > MATCH_M:
         raise InputError("The trees named with --same do not stand equally far apart in both lists. Check their ids.")
