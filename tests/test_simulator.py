@@ -66,6 +66,56 @@ def test_density_slope_and_loop_are_as_asked():
     assert np.linalg.norm(eyes[:, None, :2] - feet[:, :2], axis=2).min() > 0.45
 
 
+def flow_px(before, after, rows=slice(None)):
+    flow = cv2.calcOpticalFlowFarneback(as_grey(before), as_grey(after), None, 0.5, 2, 15, 5, 5, 1.1, 0)
+    return np.median(flow[rows, 50:110], axis=(0, 1))
+
+
+def test_a_knock_moves_the_right_image_alone_and_not_the_calibration():
+    plain, knocked = (Walk(WalkSettings(**SMALL, knock_yaw_deg=k, knock_pitch_deg=k / 2)) for k in (0, 1))
+    before, after = plain.shoot(7).frame, knocked.shoot(7).frame
+    assert np.array_equal(before.left, after.left)
+    assert np.array_equal(plain.rig.right_from_left.rotation, knocked.rig.right_from_left.rotation)
+    degree_px = plain.rig.focal_px * np.radians(1)
+    assert flow_px(before.right, after.right, slice(40, 80)) == pytest.approx([-degree_px, degree_px / 2], abs=0.15)
+
+
+def test_a_delay_of_one_frame_shows_the_next_frames_right_image():
+    still = SMALL | {"noise_sd": 0, "wind_m": 0, "exposure_swing": 0}
+    late, plain = Walk(WalkSettings(**still, delay_ms=100)).shoot(7).frame, Walk(WalkSettings(**still))
+    assert np.array_equal(late.left, plain.shoot(7).frame.left)
+    assert cv2.absdiff(late.right, plain.shoot(8).frame.right).mean() < 0.01
+
+
+def test_a_rolling_shutters_top_rows_are_early_and_its_bottom_rows_late():
+    still = SMALL | {"noise_sd": 0, "wind_m": 0, "exposure_swing": 0, "sway": 4, "rate_hz": 50}
+    rolled, plain = Walk(WalkSettings(**still, readout_ms=50)).shoot(7).frame.left, Walk(WalkSettings(**still))
+    for index, rows in ((6, slice(6, 18)), (8, slice(102, 114))):  # read 20 ms before and after the middle
+        then, middle = (np.hypot(*flow_px(plain.shoot(at).frame.left, rolled, rows)) for at in (index, 7))
+        assert then < middle / 3
+
+
+def test_planted_rows_have_the_spacing_and_density_asked():
+    feet = Walk(WalkSettings(**SMALL, row_spacing_m=4, stems_per_ha=1000)).scene.stems.foot_m
+    row = feet[np.abs(feet[:, 1] - feet[len(feet) // 2, 1]) < 1]
+    assert np.diff(np.sort(row[:, 0])) == pytest.approx(2.5, abs=0.3)
+    assert np.abs((feet[:, 1] - row[0, 1] + 2) % 4 - 2).max() < 0.35
+    with pytest.raises(sl.StemlineError, match="not both"):
+        Walk(WalkSettings(**SMALL, row_spacing_m=4), np.array([[1.0, 2, 30]]))
+
+
+def test_a_low_fork_is_two_stems_apart_at_breast_height_and_a_high_one_is_one():
+    layout = np.array([[x, y, 30.0] for x in range(0, 40, 4) for y in (0, 4)])
+    plain, forked = (Walk(WalkSettings(**SMALL, forks=share), layout).scene for share in (0, 1))
+    assert len(forked.stems) == 30
+    points, radii = forked.stems.breast_point_m(), forked.stems.dbh_m / 2
+    gaps = np.linalg.norm(points[:, None] - points, axis=2) - radii[:, None] - radii + 9 * np.eye(30)
+    assert np.sum(gaps.min(axis=1) < 0.3) == 20
+    assert gaps.min() > 0.02
+    leaders = np.bincount(forked.cones["stem_id"])[1:] - np.bincount(plain.cones["stem_id"])[1]
+    assert leaders.tolist() == (gaps.min(axis=1) > 0.3).tolist()
+
+
 @pytest.mark.parametrize(
     "text",
     [

@@ -142,7 +142,7 @@ def test_raw_frames_are_rectified_and_give_true_depths_at_their_own_pixels(crook
 
 def test_rows_that_are_out_of_line_are_mended_with_a_warning(walk, frames):
     left, right = frames[0].left, frames[0].right
-    knocked = cv2.warpAffine(right, np.array([[1, 0, 0], [0.004, 1, 4.0]]), None)
+    knocked = cv2.warpAffine(right, np.array([[1, -0.004, 0.96], [0.004, 1, 4.0]]), None)
     rectifier = Rectifier.for_pair(walk.rig, left, knocked)
     assert "out of line" in rectifier.warnings[0]
     expected = sl.disparity(left, right)

@@ -8,11 +8,11 @@ import numpy as np
 
 from stemline.core.compute import inlined, kernel, quantile, solve_symmetric
 from stemline.core.rig import Pinhole
-from stemline.core.vectors import moved, turned, vector
+from stemline.core.vectors import moved, turned, turned_back, vector
 from stemline.stereo.subpixel import refine_disparity
 
 # Rows of a level's (FIELDS, N) points. The last six are d(brightness) / d(translation, rotation).
-RAY_X, RAY_Y, INVERSE_DEPTH, BRIGHTNESS, GRADIENT, JACOBIAN = range(6)
+RAY_X, RAY_Y, INVERSE_DEPTH, BRIGHTNESS, GRADIENT, SLOPE_X, SLOPE_Y, JACOBIAN = range(8)
 FIELDS = JACOBIAN + 6
 
 FAINTEST_GRADIENT = 1.5  # grey levels per pixel
@@ -21,6 +21,7 @@ AGREEMENT_PX = 0.6
 BURNT_OUT = 250
 UNJUDGED = -1.0
 FEWEST_POINTS = 30
+OFFSET = 9  # of the ten unknowns of `align_with_faults`: translation, rotation, skew and this
 SCALE_SAMPLES = 160
 
 
@@ -66,7 +67,7 @@ def select_points(
             gy = focal * (float(image[y + 1, x]) - float(image[y - 1, x])) / 2
             u, v, inverse = (x - centre_x) / focal, (y - centre_y) / focal, d / (pinhole.focal_px * pinhole.baseline_m)
             gz = -(gx * u + gy * v)
-            values = (u, v, inverse, float(image[y, x]), steepness, gx * inverse, gy * inverse, gz * inverse)
+            values = (u, v, inverse, float(image[y, x]), steepness, gx, gy, gx * inverse, gy * inverse, gz * inverse)
             for field, value in enumerate((*values, gz * v - gy, gx - gz * u, gy * u - gx * v)):
                 points[field, count] = value
             count += 1
@@ -139,6 +140,17 @@ def _inner(first: np.ndarray, second: np.ndarray, weights: np.ndarray) -> float:
 
 
 @kernel
+def _normal_equations(
+    slopes: np.ndarray, residuals: np.ndarray, weights: np.ndarray, hessian: np.ndarray, pull: np.ndarray
+) -> None:
+    for row in range(len(pull)):
+        pull[row] = _inner(slopes[row], residuals, weights)
+        for column in range(row + 1):
+            hessian[row, column] = hessian[column, row] = _inner(slopes[row], slopes[column], weights)
+        hessian[row, row] += 1.0  # holds a direction that nothing in view constrains, as with only far things
+
+
+@kernel
 def _undo(pose: np.ndarray, step: np.ndarray) -> None:
     """pose <- pose @ step^-1, for a small step of (translation, rotation). Cayley's formula keeps it a rotation."""
     x, y, z = step[3] / 2, step[4] / 2, step[5] / 2
@@ -204,15 +216,11 @@ def align_level(
         in_view = _compare(points, level, seen, trust, residuals, weights)
         if in_view < FEWEST_POINTS:
             return
-        for row in range(6):
-            step[row] = pull[row] = _inner(points[JACOBIAN + row], residuals, weights)
-            for column in range(row + 1):
-                hessian[row, column] = _inner(points[JACOBIAN + row], points[JACOBIAN + column], weights)
-                hessian[column, row] = hessian[row, column]
-            hessian[row, row] += 1.0  # holds a direction that nothing in view constrains, as with only far things
+        _normal_equations(points[JACOBIAN:], residuals, weights, hessian, step)
         for row in range(3):
             hessian[row, row] += stiffness
             step[row] -= stiffness * shifted[row]
+        for row in range(6):
             pull[row] = step[row]
         if not solve_symmetric(hessian, step):
             return
@@ -224,6 +232,55 @@ def align_level(
             moved_px_squared += pull[row] * step[row] / in_view
         if moved_px_squared < (2e-5 if level == 0 else 3e-4):
             return
+
+
+@kernel
+def align_with_faults(
+    points: np.ndarray, image: np.ndarray, level: int, pinhole: Pinhole, pose: np.ndarray, faults: np.ndarray
+) -> float:
+    """`align_level` with four more unknowns, `faults`. Returns the last one's standard deviation.
+
+    The first three turn each ray (u, v, 1) by v times their rotation vector, as a rolling shutter does between two
+    frames. The last is an offset o that makes each disparity too large by o (1 + u^2), as a yaw between the cameras
+    does. Moving forward, far things then zoom less than their disparities promise.
+    """
+    count, per_px = points.shape[1], np.float32(1 / (pinhole.focal_px * pinhole.baseline_m))
+    seen, residuals = np.empty(count, np.float32), np.empty(count, np.float32)
+    trust, weights = np.full(count, UNJUDGED, np.float32), np.empty(count, np.float32)
+    mended, slopes = np.empty((3, count), np.float32), np.empty((OFFSET + 1, count), np.float32)
+    hessian, step, unit = np.empty((OFFSET + 1, OFFSET + 1)), np.empty(OFFSET + 1), np.empty(OFFSET + 1)
+    deviation, one, baseline = np.inf, np.float32(1), np.float32(pinhole.baseline_m)
+    for _ in range(8):
+        a, b, c, offset = np.float32(faults[0]), np.float32(faults[1]), np.float32(faults[2]), np.float32(faults[3])
+        x, y, z = turned_back(pose, vector(pose[:, 3]))
+        for i in range(count):
+            u, v, gx, gy = points[RAY_X, i], points[RAY_Y, i], points[SLOPE_X, i], points[SLOPE_Y, i]
+            nearer = per_px * (one + (u - baseline * points[INVERSE_DEPTH, i]) ** 2)
+            inverse, gz, tilt = points[INVERSE_DEPTH, i] - offset * nearer, -(gx * u + gy * v), b * u - a * v
+            mended[RAY_X, i], mended[RAY_Y, i] = u + v * (b - c * v + tilt * u), v + v * (c * u - a + tilt * v)
+            mended[INVERSE_DEPTH, i] = inverse
+            slopes[0, i], slopes[1, i], slopes[2, i] = gx * inverse, gy * inverse, gz * inverse
+            slopes[OFFSET, i] = -nearer * (gx * x + gy * y + gz * z) / max(1 + z * inverse, 0.2)
+        for axis in range(3):
+            for i in range(count):
+                slopes[3 + axis, i] = points[JACOBIAN + 3 + axis, i]
+                slopes[6 + axis, i] = points[JACOBIAN + 3 + axis, i] * points[RAY_Y, i]
+        _sample(mended, image, level, pinhole, pose, seen)
+        in_view = _compare(points, level, seen, trust, residuals, weights)
+        if in_view < FEWEST_POINTS:
+            return np.inf
+        _normal_equations(slopes, residuals, weights, hessian, step)
+        unit[:] = 0
+        unit[OFFSET] = 1
+        if not (solve_symmetric(hessian.copy(), unit) and solve_symmetric(hessian, step)):
+            return np.inf
+        _undo(pose, step)
+        for fault in range(4):
+            faults[fault] -= step[6 + fault]
+        deviation = np.sqrt(unit[OFFSET] * _inner(residuals, residuals, weights) / in_view)
+        if _ and abs(step[OFFSET]) < deviation / 2:
+            break
+    return deviation
 
 
 @inlined

@@ -1,5 +1,6 @@
 """A stereo frame with depth, which later frames are aligned to."""
 
+import math
 from typing import NamedTuple
 
 import cv2
@@ -7,11 +8,22 @@ import numpy as np
 
 from stemline.core.pose import Pose
 from stemline.core.rig import Pinhole
-from stemline.motion.alignment import RAY_X, RAY_Y, align_level, block_votes, points_in, select_points
+from stemline.motion.alignment import (
+    INVERSE_DEPTH,
+    RAY_X,
+    RAY_Y,
+    align_level,
+    align_with_faults,
+    block_votes,
+    points_in,
+    select_points,
+)
 from stemline.motion.mask import Mask
 from stemline.motion.settings import KeyframeSettings
 from stemline.stereo.features import match_features
 from stemline.stereo.matching import disparity, disparity_range
+from stemline.stereo.mend import step_back
+from stemline.stereo.subpixel import smoothed
 
 CELLS_BY_LEVEL = (4000, 1500, 1000, 700, 500, 400, 300)
 COARSEST_PIXELS = 2500
@@ -32,8 +44,20 @@ class Alignment(NamedTuple):
     disagreeing: np.ndarray  # the other blocks of that area
 
 
-def smoothed(grey: np.ndarray) -> np.ndarray:
-    return cv2.GaussianBlur(grey, (3, 3), 0)
+class Faults(NamedTuple):
+    """A motion from a keyframe, and what of the rig had to be allowed for: see `align_with_faults`."""
+
+    current_from_keyframe: Pose
+    skew_px: float
+    offset_px: float  # by which the keyframe's disparities are too large
+    offset_sd_px: float
+
+
+class RightView(NamedTuple):
+    sharp: np.ndarray
+    smooth: np.ndarray
+    aside_share: float  # how far right of its place the camera stood, for shooting late, in baselines
+    ahead_share: float  # and how far ahead
 
 
 def pyramid_of(grey: np.ndarray) -> list[np.ndarray]:
@@ -53,7 +77,7 @@ class Keyframe:
     def __init__(
         self,
         left: np.ndarray,
-        right: np.ndarray,
+        right: RightView,
         pyramid: list[np.ndarray],
         pinhole: Pinhole,
         settings: KeyframeSettings,
@@ -61,9 +85,14 @@ class Keyframe:
         offset_px: float,
     ) -> None:
         self.pinhole, self._block_px = pinhole, max(round((left.size / BLOCKS) ** 0.5), 4)
-        self.left, self.right, self._small = pyramid[0], smoothed(right), pyramid[-2]
-        self.sharp_left, self.sharp_right, self.offset_px = left, right, offset_px
-        self.disparity = disparity(left, right, disparity_range(pinhole, settings.nearest_m))
+        self.left, self._small, self.offset_px = pyramid[0], pyramid[-2], offset_px
+        self.sharp_left, self.sharp_right, self.right = left, right.sharp, right.smooth
+        self.disparity = disparity(
+            left, self.sharp_right, disparity_range(pinhole, settings.nearest_m), settings.device
+        )
+        if right.aside_share or right.ahead_share:
+            self.sharp_right = step_back(right.sharp, self.disparity, right.aside_share, right.ahead_share, pinhole)
+            self.right = smoothed(self.sharp_right)
         self.mask = mask.rectified if mask else None
         if mask:
             np.putmask(self.disparity, mask.rectified, np.nan)
@@ -98,6 +127,22 @@ class Keyframe:
             stiffness = STIFFNESS if steady and level >= 2 else 0.0
             align_level(points[level], pyramid[level], level, self.pinhole, pose, stiffness)
         return self._judge(pyramid[0], Pose.from_matrix(pose))
+
+    def find_faults(self, pyramid: list[np.ndarray], guess: Faults, coarsest: int) -> Faults:
+        pose, found = guess.current_from_keyframe.as_matrix()[:3], np.array([0, 0, 0, guess.offset_px])
+        for level in reversed(range(min(coarsest + 1, len(pyramid)))):
+            sd_px = align_with_faults(self._points[level], pyramid[level], level, self.pinhole, pose, found)
+        return Faults(Pose.from_matrix(pose), math.hypot(*found[:3]) * self.pinhole.focal_px, float(found[3]), sd_px)
+
+    def probes(self, faults: Faults, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Where a faultless rig's left and right cameras would now see about `count` of the points: (N, 2) each."""
+        pinhole, pose, points = self.pinhole, faults.current_from_keyframe, self._points[0]
+        u, v, inverse = points[[RAY_X, RAY_Y, INVERSE_DEPTH], :: max(points.shape[1] // count, 1)].astype(float)
+        inverse -= (
+            faults.offset_px * (1 + (u - pinhole.baseline_m * inverse) ** 2) / (pinhole.focal_px * pinhole.baseline_m)
+        )
+        x, y, per_inverse = pinhole.project((pose.as_matrix()[:3] @ [u, v, np.ones(len(u)), inverse]).T)
+        return np.array([x, y]).T, np.array([x - per_inverse * inverse, y]).T
 
     def drop_moving(self, earlier: "Keyframe", earlier_from_keyframe: Pose) -> None:
         """Forget the regions that were elsewhere in an earlier keyframe, unless they are most of the view."""

@@ -8,6 +8,7 @@ from stemline.core.frame import size_of, size_text
 from stemline.stereo.rectify import Rectifier
 
 MARGIN_PX = 2  # smoothing and matching spread a part this far
+MATCH_REACH_PX = 4
 
 
 def check_mask(mask: np.ndarray, size: tuple[int, int] | None) -> None:
@@ -31,7 +32,7 @@ class Mask:
             shares.append(cv2.pyrDown(shares[-1]))
         self.rectified = _grown(shares[0] > 0, MARGIN_PX)
         self._hidden = [self.rectified, *(share > 25 for share in shares[1:])]
-        self._near = [_grown(hidden, 1) for hidden in self._hidden]
+        self._near = [_grown(hidden, 1 if level else MATCH_REACH_PX) for level, hidden in enumerate(self._hidden)]
 
     def burn_out(self, pyramid: list[np.ndarray]) -> None:
         """Make the parts white: the alignment ignores a point that lands on a burnt-out pixel."""
@@ -39,7 +40,7 @@ class Mask:
             np.putmask(image, hidden, 255)
 
     def touches(self, level: int, x_px: np.ndarray, y_px: np.ndarray) -> np.ndarray:
-        """Whether the gradients at these full-size places are the mask's own outline, at that level."""
+        """Whether points of that level, at these full-size places, would see the mask's own outline."""
         return self._near[level][np.rint(y_px / 2**level).astype(int), np.rint(x_px / 2**level).astype(int)]
 
 

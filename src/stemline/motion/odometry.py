@@ -1,5 +1,6 @@
 """Where a stereo camera is, frame by frame."""
 
+from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from stemline.core.frame import Frame, FrameOrder, as_grey, size_of
 from stemline.core.pose import Pose
 from stemline.core.rig import Rig
 from stemline.core.state import State
-from stemline.motion.calibration import Calibration
+from stemline.motion.calibration import UNCHECKED, Calibrator
 from stemline.motion.keyframe import Alignment, Keyframe, pyramid_of
 from stemline.motion.mask import Mask, check_mask
 from stemline.motion.settings import KeyframeSettings
@@ -58,7 +59,8 @@ class Odometry:
             check_mask(mask, None)
         self._mask_as_shot = mask
         self._mask: Mask | None = None
-        self.calibration = Calibration()
+        self._calibrator: Calibrator | None = None
+        self.calibration = UNCHECKED
         self.rig, self.settings = rig, settings or KeyframeSettings()
         self.rectifier: Rectifier | None = None  # known from the first pair that shows enough
         self._order = FrameOrder()
@@ -72,6 +74,8 @@ class Odometry:
     @property
     def warnings(self) -> list[str]:
         """What the user should know about the rig."""
+        if self._calibrator:
+            return self._calibrator.warnings
         return (
             self.rectifier.warnings if self.rectifier else ["No frame showed enough for the two cameras to be matched."]
         )
@@ -113,12 +117,21 @@ class Odometry:
     def add_keyframe(self, step: Step) -> Step:
         """The second half of `update`. A pair without enough depth leaves the old keyframe in place."""
         assert self.rectifier is not None and self._frame.right is not None
-        pinhole, right = self.rectifier.pinhole, self.rectifier.right(as_grey(self._frame.right))
-        keyframe = Keyframe(
-            self._left, right, self._pyramid, pinhole, self.settings, self._mask, self.calibration.offset_px
-        )
+        pinhole, right = self.rectifier.pinhole, self.rectifier.right_as_calibrated(as_grey(self._frame.right))
+        calibrator = copy(self._calibrator) or Calibrator(pinhole, self.rectifier.mend)
+        pose = step.world_from_rectified
+        if self._keyframe and step.state is State.TRACKED:
+            moved = pose.inverse() @ self._world_from_keyframe
+            velocity_m_s = np.zeros(3) if self._velocity is None else self._velocity[1]
+            view, moved = calibrator.learn(self._keyframe, self._pyramid, right, moved, velocity_m_s)
+            pose = self._world_from_keyframe @ moved.inverse()
+        else:
+            view = calibrator.mended(right)
+        calibration = calibrator.calibration
+        keyframe = Keyframe(self._left, view, self._pyramid, pinhole, self.settings, self._mask, calibration.offset_px)
         if not keyframe.is_usable:
             return step
+        self._calibrator, self.calibration, step = calibrator, calibration, self._step(pose, step.state, True)
         if self._keyframe is None:
             step = replace(step, state=State.TRACKED)  # the origin, by definition
         elif step.state is State.LOST:

@@ -5,6 +5,7 @@ import numpy as np
 
 WORKING_WIDTH_PX = 1000
 CORNERS = 1200
+GRID_POINTS = 800
 
 
 def match_features(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -23,3 +24,26 @@ def match_features(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, n
         -1, 2, 2
     )
     return both[:, 0] * shrink, both[:, 1] * shrink
+
+
+def match_grid(
+    first: np.ndarray, second: np.ndarray, first_px: np.ndarray, second_px: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Matches all over the image, each grown from the nearest of those given. Corners alone crowd against the sky."""
+    step = max(round((first.size / GRID_POINTS) ** 0.5), 1)
+    grid = (
+        np.mgrid[step // 2 : first.shape[1] : step, step // 2 : first.shape[0] : step]
+        .reshape(2, -1)
+        .T.astype(np.float32)
+    )
+    nearest = np.linalg.norm(grid[:, None] - first_px, axis=2).argmin(axis=1)
+    guess = (grid + (second_px - first_px)[nearest]).astype(np.float32)
+    found, held, _ = cv2.calcOpticalFlowPyrLK(
+        cv2.equalizeHist(first),
+        cv2.equalizeHist(second),
+        grid,
+        guess,
+        winSize=(15, 15),
+        flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
+    )
+    return grid[held.ravel() > 0], found[held.ravel() > 0]

@@ -6,14 +6,15 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from scipy.optimize import least_squares
 
 from stemline.core.boxes import clip_boxes
 from stemline.core.errors import InputError
 from stemline.core.frame import as_grey, size_of
 from stemline.core.pose import Pose
 from stemline.core.rig import Rig
-from stemline.stereo.features import match_features
+from stemline.stereo.features import match_features, match_grid
+from stemline.stereo.mend import Mend, mend_rows, row_shift_px
+from stemline.stereo.subpixel import refine_matches, smoothed
 
 FEWEST_MATCHES = 20
 ALIGNED_ROWS_PX = 1.0
@@ -24,11 +25,14 @@ class _Fit(NamedTuple):
 
     row_error_px: float
     behind_share: float  # with a negative disparity, which nothing real has
+    is_reversed: bool  # most are, and further than the rest are positive: a turned camera would not do that
 
     @staticmethod
     def of(left_px: np.ndarray, right_px: np.ndarray) -> _Fit:
         shift = left_px - right_px
-        return _Fit(float(np.percentile(np.abs(shift[:, 1]), 65)), float(np.mean(shift[:, 0] < -0.5)))
+        behind_share = float(np.mean(shift[:, 0] < -0.5))
+        is_reversed = behind_share > 0.5 and bool(np.percentile(shift[:, 0], [10, 95]).sum() < 0)
+        return _Fit(float(np.percentile(np.abs(shift[:, 1]), 65)), behind_share, is_reversed)
 
     def clearly_beats(self, other: _Fit) -> bool:
         return self.behind_share < 0.25 and self.row_error_px < min(ALIGNED_ROWS_PX, 0.6 * other.row_error_px)
@@ -39,10 +43,8 @@ class Rectifier:
 
     def __init__(self, rig: Rig, size: tuple[int, int], already_rectified: bool = False) -> None:
         self.size = size
-        self.row_error_px: float | None = None
-        self.row_offset_px = 0.0  # removed at the image's middle, where things lay this much lower in the right image
+        self.mend = Mend()
         self._rig = rig
-        self._row_mend: np.ndarray | None = None
         self.pinhole, *self._turns = rig.rectification(size)
         self.remaps = not (already_rectified or rig.is_rectified)
         if self.remaps:
@@ -54,12 +56,13 @@ class Rectifier:
 
     @staticmethod
     def for_pair(rig: Rig, left: np.ndarray, right: np.ndarray) -> Rectifier | None:
-        """Judge from a pair whether the camera has already rectified it, and refuse swapped cameras.
+        """Judge from a pair whether the camera has already rectified it, line up its rows, and refuse swapped cameras.
 
         None if the pair shows too little to tell.
         """
         rectifier = Rectifier(rig, size_of(left))
-        left_px, right_px = _fine_matches(as_grey(left), as_grey(right))
+        left, right = as_grey(left), as_grey(right)
+        left_px, right_px, _ = corners = _refined(left, right, *match_features(left, right))
         if len(left_px) < FEWEST_MATCHES:
             return None
         fit, as_given = rectifier._fit(left_px, right_px), _Fit.of(left_px, right_px)
@@ -67,22 +70,29 @@ class Rectifier:
             rectifier, fit = Rectifier(rig, size_of(left), already_rectified=True), as_given
         swapped = (rectifier._fit(right_px, left_px), _Fit.of(right_px, left_px))
         out_of_line = fit.row_error_px > ALIGNED_ROWS_PX
-        if fit.behind_share > 0.5 or (out_of_line and any(other.clearly_beats(fit) for other in swapped)):
+        if fit.is_reversed or (out_of_line and any(other.clearly_beats(fit) for other in swapped)):
             raise InputError(
                 "The cameras seem swapped: things lie further right in the right image than in the left. "
                 "Exchange left and right; `stemline survey` has --swap for that."
             )
-        rectifier.row_error_px = fit.row_error_px
-        if out_of_line:
-            rectifier._line_up_rows(left_px, right_px)
+        everywhere = _refined(left, right, *match_grid(left, right, left_px, right_px))
+        left_px, right_px, variance = everywhere if len(everywhere[0]) >= 3 * FEWEST_MATCHES else corners
+        rectified_px = rectifier.rectified_pixels(left_px, 0), rectifier.rectified_pixels(right_px, 1)
+        rectifier.mend = mend_rows(*rectified_px, variance, rectifier.pinhole)
         return rectifier
 
     @property
+    def row_offset_px(self) -> float:
+        """Removed at the image's middle, where things lay this much lower in the right image."""
+        return self.mend.row_px
+
+    @property
     def warnings(self) -> list[str]:
-        if self._row_mend is None:
+        shift_px = row_shift_px(self.mend.rows_px)
+        if shift_px <= ALIGNED_ROWS_PX:
             return []
         return [
-            f"The cameras' rows are {self.row_error_px:.1f} px out of line after rectification. They were lined up "
+            f"The cameras' rows are {shift_px:.1f} px out of line after rectification. They were lined up "
             "from the images, but a calibration that far off can also misjudge depth. Calibrate again."
         ]
 
@@ -90,11 +100,10 @@ class Rectifier:
         return self._remap(image, 0)
 
     def right(self, image: np.ndarray) -> np.ndarray:
-        image = self._remap(image, 1)
-        if self._row_mend is None:
-            return image
-        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        return cv2.warpAffine(image, self._row_mend, self.size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
+        return self.mend.apply(self.right_as_calibrated(image), self.pinhole)
+
+    def right_as_calibrated(self, image: np.ndarray) -> np.ndarray:
+        return self._remap(image, 1)
 
     def rectified_pixels(self, pixels: np.ndarray, side: int = 0) -> np.ndarray:
         """Where (N, 2) pixels of the left (0) or right (1) image lie once rectified."""
@@ -133,28 +142,14 @@ class Rectifier:
             return image
         return cv2.remap(image, *self._maps[side], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
-    def _line_up_rows(self, left_px: np.ndarray, right_px: np.ndarray) -> None:
-        """Fit the right image's row as a plane over the left's, robustly."""
-        left_px, right_px = self.rectified_pixels(left_px, 0), self.rectified_pixels(right_px, 1)
-        terms = np.column_stack([right_px[:, 0], left_px[:, 1], np.ones(len(left_px))])
-        start = [0, 1, np.median(right_px[:, 1] - left_px[:, 1])]
-        plane = least_squares(lambda p: terms @ p - right_px[:, 1], start, loss="cauchy", x_scale="jac").x
-        self._row_mend = np.array([[1, 0, 0], plane])
-        middle = [self.pinhole.centre_x_px, self.pinhole.centre_y_px, 1]
-        self.row_offset_px = float(plane @ middle - middle[1])
-
     def _fit(self, left_px: np.ndarray, right_px: np.ndarray) -> _Fit:
         return _Fit.of(self.rectified_pixels(left_px, 0), self.rectified_pixels(right_px, 1))
 
 
-def _fine_matches(left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    left_px, right_px = match_features(left, right)
-    if len(left_px) < FEWEST_MATCHES:
-        return left_px, right_px
-    (mean, spread), (other_mean, other_spread) = (np.ravel(cv2.meanStdDev(image)) for image in (left, right))
-    right = cv2.addWeighted(right, spread / other_spread, right, 0, mean - other_mean * spread / other_spread)
-    refined, found, _ = cv2.calcOpticalFlowPyrLK(
-        left, right, left_px, right_px.copy(), winSize=(13, 13), maxLevel=0, flags=cv2.OPTFLOW_USE_INITIAL_FLOW
-    )
-    good = found.ravel().astype(bool) & (np.abs(refined - right_px).max(axis=1) < 4)
-    return left_px[good], refined[good]
+def _refined(
+    left: np.ndarray, right: np.ndarray, left_px: np.ndarray, rough_px: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The matches that hold, in each image, and the variances of their rows."""
+    right_px, variance = refine_matches(smoothed(left), smoothed(right), left_px, rough_px, reach_px=6)
+    good = np.isfinite(variance[:, 1]) & (np.abs(right_px - rough_px).max(axis=1) < 4)
+    return left_px[good].astype(float), right_px[good], variance[good, 1]
