@@ -145,6 +145,8 @@ def test_what_is_in_doubt_is_named(stemline, tmp_path, text, options, causes):
         ("dbh_cm,TPA\n30,6\n20,4", "", [10 / 0.40468564224]),
         ("dbh_cm,trees per ha,plot_area_m2\n30,7,400\n20,,400", "", [32]),
         ("dbh_cm,lat,lon\n30,47°N,8°E", "--area 1ha", [1]),
+        ("DBH (in.),Expansion factor (trees/ha),Dead (Y/N)\n9,7,N\n9,7,Y", "", [7]),
+        ("dbh_in,Plot size (sq. ft)\n9,43560", "", [2.47105]),
         ("dbh_cm,ef\n30,7", "--expansion-unit ha", [7]),
         ("dbh_cm,plot_area_m2\n40,1000\n10,100", "", [110]),
         ("dbh_cm,count\n30,12\n20,", "--area 0,5ha", [26]),

@@ -23,14 +23,14 @@ ROLES: dict[str, tuple[str, tuple[str, ...]]] = {
         "species speciesname scientificname commonname treespecies speciescode spcd spp sp baumart essence especie",
         (),
     ),
-    "plot": ("plot plotid plotno plotnumber plotnum plotnr plotname plotcode transect parcela placette", ()),
+    "plot": ("plot plotid plotno plotnumber plotnum plotnr plotname plotcode transect subplot parcela placette", ()),
     "area": ("plotarea plotsize area", (*AREA_M2,)),
     "expansion": (
         "expansionfactor expansion expfactor expfac expf ef tpa tpaunadj tph trees stems n",
         (*COUNT_PER_HA,),
     ),
     "count": ("count treecount stemcount tally frequency", ()),
-    "dead": ("dead isdead snag tot mort muerto morta", ()),
+    "dead": ("dead deadyn isdead snag tot mort muerto morta", ()),
     "alive": ("alive live isalive living", ()),
     "status": ("status treestatus statuscd livedead condition", ()),
 }
@@ -39,6 +39,7 @@ IMPLIED_UNITS = {
     **dict.fromkeys(("utmeast", "utmx", "utmnorth", "utmy"), "m"),
     **{"tpa": "ac", "tpaunadj": "ac", "tph": "ha"},
 }
+FILLERS = ("in", "per", "trees", "stems")  # between a name and its unit
 NEED_A_UNIT = ("trees", "stems", "n")  # to be an expansion factor
 # Plot 1 of one of these is not plot 1 of another.
 ABOVE_PLOTS = ("stand", "standid", "site", "compartment", "block", "stratum", "strata", "year", "invyr", "census")
@@ -50,9 +51,11 @@ class Column(NamedTuple):
 
 
 def name_and_unit(cell: str, units: tuple[str, ...]) -> tuple[str, str | None]:
-    parts = words(re.sub(r"(?i)^(dbh|bhd|dap)(cm|mm|in)$", r"\1 \2", cell).replace("°", " deg"))
+    """`Dead (y/n)` is dead, and `Expansion (trees per acre)` is expansion, in ac."""
+    cell = re.sub(r"(?i)^(dbh|bhd|dap)(cm|mm|in)$", r"\1 \2", cell).replace("°", " deg")
+    parts = words(re.sub(r"(?i)\bsq\W+", "sq", cell) if units else re.split(r"[(\[]", cell)[0])
     if len(parts) > 1 and SYMBOLS.get(parts[-1]) in units:
-        return "".join(part for part in parts[:-1] if part not in ("in", "per")), SYMBOLS[parts[-1]]
+        return parts[0] + "".join(part for part in parts[1:-1] if part not in FILLERS), SYMBOLS[parts[-1]]
     name = "".join(parts)
     return name, IMPLIED_UNITS.get(name)
 

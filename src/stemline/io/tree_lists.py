@@ -79,7 +79,7 @@ def read_tree_list(path: Path, form: ListFormat | None = None) -> TreeFile:
     wanted = (
         f"the column {named!r}. Check its name."
         if named
-        else ("a column of diameters. Call it dbh_cm or dbh_in, or name it with --column dbh=NAME.")
+        else "a column of diameters. Call it dbh_cm or dbh_in, or name it with --column dbh=NAME."
     )
     table = read_table(path / TREES_FILE if path.is_dir() else path, is_header, wanted, form.sheet)
     return _Reader(table, form).read()
@@ -177,11 +177,10 @@ class _Reader:
         if given and column.unit not in (None, symbol(given)):
             raise InputError(f"{self.table.path}: the column {name!r} is in {column.unit}, but {option} says {given}.")
         if not given and not column.unit:
+            or_ignore = f" If it holds something else, add --column {role}=" if role in ("area", "expansion") else ""
             raise InputError(
                 f"{self.table.path}: the column {name!r} does not give its unit. Add {option} with one of "
-                f"{', '.join(units)}, or put the unit in its name, as in {name}_{units[0]}."
-                + f" If it holds something else, add --column {role}="
-                * (role in ("area", "expansion"))
+                f"{', '.join(units)}, or put the unit in its name, as in {name}_{units[0]}.{or_ignore}"
             )
         return column.unit or symbol(given)
 
