@@ -5,12 +5,23 @@ from typing import Annotated
 
 import typer
 
-from stemline.cli import demo, depth, detect, score, simulate, survey, train
+from stemline.cli import demo, depth, detect, join, recompute, score, simulate, stand, survey, thin, train
 from stemline.cli.terminal import announce_compiling, complain
 from stemline.core.errors import StemlineError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (demo.demo, survey.survey, detect.detect, depth.depth, train.train, score.score):
+for command in (
+    demo.demo,
+    survey.survey,
+    recompute.recompute,
+    join.join,
+    stand.stand,
+    thin.thin,
+    detect.detect,
+    depth.depth,
+    train.train,
+    score.score,
+):
     app.command()(command)
 app.add_typer(simulate.app, name="simulate")
 

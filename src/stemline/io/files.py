@@ -1,15 +1,18 @@
 """Reading text, and writing a folder of results all or nothing."""
 
+import hashlib
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic_core import from_json
 
 from stemline.core.errors import InputError, OutputError
+
+Parsed = TypeVar("Parsed")
 
 
 def require(path: Path) -> Path:
@@ -18,13 +21,17 @@ def require(path: Path) -> Path:
     return path
 
 
-def read_text(path: Path, limit_mb: int = 1000) -> str:
+def require_file(path: Path, limit_mb: int) -> Path:
     if require(path).is_dir():
         raise InputError(f"{path} is a folder. Name a file in it.")
     if path.stat().st_size > limit_mb * 2**20:
         raise InputError(f"{path} is over {limit_mb} MB, too large for this kind of file. Is it the right one?")
+    return path
+
+
+def read_text(path: Path, limit_mb: int = 1000) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig")
+        return require_file(path, limit_mb).read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Check that it is the right file, and save it as UTF-8.") from None
 
@@ -35,6 +42,22 @@ def read_json(path: Path) -> Any:
         return from_json(text)
     except ValueError as error:
         raise InputError(f"{path} is no valid JSON: {error}. Export it again.") from None
+
+
+def read_versioned(path: Path, newest: int, parse: Callable[[Any], Parsed]) -> Parsed:
+    """A JSON file that stemline wrote. `parse` may trip over whatever is missing from it."""
+    content = read_json(path)
+    try:
+        if content["format_version"] <= newest:
+            return parse(content)
+    except (AttributeError, LookupError, TypeError, ValueError):
+        raise InputError(f"{path} is damaged, or is not stemline's. Restore it, or move it away.") from None
+    raise InputError(f"{path} was written by a newer stemline. Upgrade to read it.")
+
+
+def digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def numbered_lines(path: Path) -> list[tuple[int, str]]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -14,6 +14,18 @@ from stemline.io.files import numbered_lines
 
 # The 0-based frame, the id, the 0-based box, and a confidence. In truth, confidence 0 marks a box that is not scored.
 TRACK_ROW = np.dtype([("frame", "i8"), ("track_id", "i8"), ("xywh", "f8", 4), ("confidence", "f8")])
+
+
+class Walked(NamedTuple):
+    """One walk's frames: their times, the camera's poses, and which of those are guesses."""
+
+    times_s: np.ndarray
+    poses: list[Pose]
+    lost: list[bool]
+
+    @property
+    def xy_m(self) -> np.ndarray:
+        return np.array([pose.translation[:2] for pose in self.poses])
 
 
 def write_trajectory(path: Path, times_s: Sequence[float] | np.ndarray, poses: Sequence[Pose]) -> None:

@@ -1,0 +1,47 @@
+"""What survey, recompute and join share: the options for what follows from the trees, and the summary."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from stemline.cli.terminal import complain
+
+if TYPE_CHECKING:
+    from stemline.jobs.recompute import Report
+
+
+def stand_option(text: str, *names: str, metavar: str | None = None) -> Any:
+    return typer.Option(*names, help=text, metavar=metavar, rich_help_panel="Stand table and thinning")
+
+
+def _earth_option(text: str, metavar: str) -> Any:
+    return typer.Option(help=text, metavar=metavar, rich_help_panel="Place on the earth, and exports")
+
+
+Prescription = Annotated[Path | None, stand_option("Mark each tree cut or leave by these TOML rules.", metavar="FILE")]
+Circle = Annotated[str | None, stand_option("Count only this plot, in the map's metres.", metavar="X,Y,RADIUS")]
+Polygon = Annotated[Path | None, stand_option("Or this one, on the map or on the earth.", metavar="FILE")]
+Imperial = Annotated[bool | None, stand_option("Inches, square feet and acres.", "--imperial/--metric")]
+Gpx = Annotated[Path | None, _earth_option("A satellite track that was logged during the walk.", "FILE")]
+GpxStart = Annotated[str | None, _earth_option("Of the first frame, if the shapes cannot tell it.", "ISO_TIME")]
+Control = Annotated[Path | None, _earth_option("A table of trees or map points with their coordinates.", "FILE")]
+Crs = Annotated[str | None, _earth_option("Of eastings and northings, and of trees.gpkg.", "EPSG:CODE")]
+FvsVariant = Annotated[str | None, _earth_option("For FVS_Data.db, such as PN or SN.", "CODE")]
+
+
+def print_report(report: "Report", folder: Path, exit_code: int = 0) -> None:
+    """Exits with `exit_code` if there is one, and otherwise with 1 if a step failed."""
+    from stemline.jobs.summary import summary
+    from stemline.views.stand_text import Units
+    from stemline.views.thinning_text import shortfalls
+
+    for note in report.notes:
+        complain("note", note)
+    print("\n".join([*summary(report), f"Results are in {folder}"]))
+    for warning in shortfalls(report.thinning, Units(report.options.imperial)) if report.thinning else ():
+        complain("warning", warning)
+    for fault in report.faults:
+        complain("error", fault)
+    if exit_code or report.faults:
+        raise typer.Exit(exit_code or 1)
