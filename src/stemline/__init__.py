@@ -11,7 +11,8 @@ if TYPE_CHECKING:
     from stemline.core.rig import Rig
     from stemline.core.state import State
     from stemline.detector.network import StemDetector
-    from stemline.forest.settings import SurveySettings
+    from stemline.forest.settings import ShotSettings, SurveySettings
+    from stemline.forest.shots import measure
     from stemline.forest.survey import Survey
     from stemline.io.calibrations import load_rig
     from stemline.io.recordings import open_recording
@@ -28,6 +29,7 @@ __all__ = [
     "Odometry",
     "Pose",
     "Rig",
+    "ShotSettings",
     "State",
     "StemDetector",
     "StemlineError",
@@ -36,6 +38,7 @@ __all__ = [
     "Tracker",
     "disparity",
     "load_rig",
+    "measure",
     "open_recording",
 ]
 
@@ -48,6 +51,7 @@ _HOMES = {
     "Odometry": "motion.odometry",
     "Pose": "core.pose",
     "Rig": "core.rig",
+    "ShotSettings": "forest.settings",
     "State": "core.state",
     "StemDetector": "detector.network",
     "StemlineError": "core.errors",
@@ -56,6 +60,7 @@ _HOMES = {
     "Tracker": "tracking.tracker",
     "disparity": "stereo.matching",
     "load_rig": "io.calibrations",
+    "measure": "forest.shots",
     "open_recording": "io.recordings",
 }
 

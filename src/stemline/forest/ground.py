@@ -5,7 +5,7 @@ import numpy as np
 from stemline.core.compute import kernel, solve_symmetric
 from stemline.core.pose import Pose
 from stemline.core.rig import Pinhole
-from stemline.core.vectors import moved, turned, vector
+from stemline.core.vectors import Vector, dot, moved, turned, unit, vector
 from stemline.forest.sightings import lifted
 
 CELL_M = 0.5
@@ -79,13 +79,26 @@ def _add(cells: np.ndarray, disparity: np.ndarray, pinhole: Pinhole, world_from_
 
 @kernel
 def ground_height(cells: np.ndarray, x: float, y: float) -> float:
-    """From the ground close by or, where that was not seen, carried over from further off."""
-    height = _plane_height(cells, x, y, FIT_CELLS)
-    return _plane_height(cells, x, y, 2 * FIT_CELLS) if np.isnan(height) else height
+    return ground_plane(cells, x, y)[0]
 
 
 @kernel
-def _plane_height(cells: np.ndarray, x: float, y: float, reach: int) -> float:
+def uphill_rise(cells: np.ndarray, x: float, y: float, stem: Vector) -> float:
+    """How much higher along a stem the ground is on its uphill side, for each metre of its radius."""
+    height, by_x, by_y = ground_plane(cells, x, y)
+    cosine = dot(unit((-by_x, -by_y, 1.0)), stem)
+    return 0.0 if np.isnan(height) else np.sqrt(max(1 - cosine * cosine, 0.0)) / max(cosine, 0.7)
+
+
+@kernel
+def ground_plane(cells: np.ndarray, x: float, y: float) -> Vector:
+    """Height, dz/dx and dz/dy: from the ground close by or, where that was not seen, carried over from further off."""
+    plane = _fit_plane(cells, x, y, FIT_CELLS)
+    return _fit_plane(cells, x, y, 2 * FIT_CELLS) if np.isnan(plane[0]) else plane
+
+
+@kernel
+def _fit_plane(cells: np.ndarray, x: float, y: float, reach: int) -> Vector:
     """A plane through the cells around (x, y), refitted while it forgets those above it: shrubs, stems and crowns."""
     points, count = np.empty(((2 * reach + 1) ** 2, 4)), 0
     first_column, first_row = int(np.floor(x / CELL_M)) - reach, int(np.floor(y / CELL_M)) - reach
@@ -115,5 +128,5 @@ def _plane_height(cells: np.ndarray, x: float, y: float, reach: int) -> float:
             normal[index // 3, index % 3] = value
         plane[0], plane[1], plane[2] = sz, sxz, syz
         if not solve_symmetric(normal, plane):
-            return np.nan
-    return plane[0] if support > 0.6 else np.nan
+            return np.nan, np.nan, np.nan
+    return vector(plane) if support > 0.6 else (np.nan, np.nan, np.nan)

@@ -1,4 +1,4 @@
-"""What a survey can be told."""
+"""What a survey or a single shot can be told."""
 
 from typing import Literal
 
@@ -7,9 +7,18 @@ from pydantic import Field
 from stemline.motion.settings import KeyframeSettings
 
 
-class SurveySettings(KeyframeSettings):
-    method: Literal["landmarks", "paper"] = "landmarks"
+class TreeSettings(KeyframeSettings):
     min_confidence: float = Field(default=0.5, ge=0, le=1)
+    breast_height_m: float = Field(default=1.3, gt=0, le=5)
+    min_dbh_cm: float = Field(default=5, ge=0, le=200)
+
+
+class SurveySettings(TreeSettings):
+    method: Literal["landmarks", "paper"] = "landmarks"
     min_sightings: int = Field(default=3, ge=1)
     range_m: float = Field(default=25, ge=2, le=100)  # a short baseline or a wide lens lowers it
-    breast_height_m: float = Field(default=1.3, gt=0, le=5)
+
+
+class ShotSettings(TreeSettings):
+    nearest_m: float = Field(default=0.7, gt=0)
+    camera_height_m: float = Field(default=1.5, gt=0, le=5)  # used where neither foot nor ground is in view

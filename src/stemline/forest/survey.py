@@ -1,8 +1,11 @@
 """A recording in, every stem once."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
+import shapely
 
 from stemline.core.boxes import Box
 from stemline.core.compute import core_count, workers
@@ -13,11 +16,16 @@ from stemline.core.rig import Rig
 from stemline.core.state import State
 from stemline.detector.model_file import ModelSource
 from stemline.detector.network import Detector, StemDetector, examiner
+from stemline.forest.diameters import Diameters
+from stemline.forest.eye_height import ScaleCheck
+from stemline.forest.points import no_points, points_of
+from stemline.forest.seen import SeenArea
 from stemline.forest.settings import SurveySettings
 from stemline.forest.stem_map import StemMap
 from stemline.forest.trees import Tree, unplaced_trees
 from stemline.motion.image_motion import ImageMotion
 from stemline.motion.odometry import Odometry
+from stemline.stereo.rectify import Rectifier
 from stemline.tracking.image import ImageTracks
 from stemline.tracking.tracker import Track, Tracker
 
@@ -26,16 +34,26 @@ THINNEST_SHARE = 10 / 640  # the paper ignores stems under 10 px wide, at VGA
 
 @dataclass(frozen=True)
 class View:
-    """One frame's result. `world_from_camera` is None with one camera, and a guess while `state` is lost."""
+    """One frame's result. `world_from_camera` is None with one camera, and a guess while `state` is lost.
+
+    On a stereo keyframe, `trees` are those in view as they are known so far, and `points()` gives its depth as (N, 3)
+    points in the left camera's frame, with their BGR colours. `seen_m2` is the area that has been seen well so far.
+    """
 
     world_from_camera: Pose | None
     tracks: list[Track]
     state: State
     is_keyframe: bool
+    trees: list[Tree] = field(default_factory=list)
+    seen_m2: float = 0.0
+    points: Callable[[], tuple[np.ndarray, np.ndarray]] = field(default=no_points, repr=False, compare=False)
 
 
 class Survey:
-    """Tracks and maps the stems in a recording's frames. With `rig` None it tracks them in one camera's image."""
+    """Tracks, maps and measures the stems in a recording's frames. With `rig` None it only tracks them in the image.
+
+    `mask` is a bool image of the left camera as shot, True on the parts of the machine that carries it.
+    """
 
     def __init__(
         self,
@@ -44,13 +62,16 @@ class Survey:
         detector: Detector | None = None,
         *,
         model: ModelSource = None,
+        mask: np.ndarray | None = None,
     ) -> None:
         if detector and model:
             raise InputError("Give a detector or a model, not both.")
         self.settings = settings = settings or SurveySettings()
         threads = core_count() if rig is None else max(core_count() // 2, 1)  # matching takes the other cores
-        self.detector = detector or StemDetector(settings.min_confidence, threads=threads, model=model)
-        parts = (settings, self.detector, tuple(getattr(self.detector, "species", ())))
+        self.detector = detector or StemDetector(
+            settings.min_confidence, threads=threads, model=model, device=settings.device
+        )
+        parts = (settings, self.detector, mask)
         self._run = _OneCamera(*parts) if rig is None else _Stereo(rig, *parts)
 
     def update(self, frame: Frame) -> View:
@@ -67,6 +88,10 @@ class Survey:
         """
         return self._run.trajectory()
 
+    def seen_area(self) -> shapely.Geometry:
+        """The level polygons, in the frame of `trees()`, in which breast height was seen well."""
+        return self._run.seen_area()
+
     def final_id(self, track_id: int) -> int:
         """The id that a track has now: of two tracks that turn out to be one stem, the older id stays."""
         return self._run.tracker.final_id(track_id)
@@ -76,13 +101,12 @@ class Survey:
 
 
 class _Stereo:
-    def __init__(self, rig: Rig, settings: SurveySettings, detector: Detector, species: tuple[str, ...]) -> None:
-        self._odometry, self._map, self._examine = (
-            Odometry(rig, settings),
-            StemMap(settings, species),
-            examiner(detector),
-        )
-        self.tracker, self.trees, self.trajectory = self._map.tracker, self._map.trees, self._map.trajectory
+    def __init__(self, rig: Rig, settings: SurveySettings, detector: Detector, mask: np.ndarray | None) -> None:
+        self._odometry, self._examine = Odometry(rig, settings, mask), examiner(detector)
+        self._map, self._scale = StemMap(settings, _species(detector)), ScaleCheck()
+        self._diameters, self._seen = Diameters(settings), SeenArea(settings.breast_height_m)
+        self.tracker, self.trajectory = self._map.tracker, self._map.trajectory
+        self._frames = 0
 
     def update(self, frame: Frame) -> View:
         step, sightings = self._odometry.follow(frame), None
@@ -91,31 +115,50 @@ class _Stereo:
             detecting = workers().submit(lambda: self._examine(rectifier.left(frame.left)))
             step = self._odometry.add_keyframe(step)
             if step.keyframe:
+                self._scale.add(step.keyframe, step.world_from_camera.translation)
                 self._map.add_ground(step)
             findings = detecting.result()
             sightings = self._map.sight(findings, step) if step.keyframe else None
 
         # A guessed pose places nothing. A keyframe that begins a new segment needs no pose but its own.
         tracks = self.tracker.update(sightings, step) if step.state is State.TRACKED or step.keyframe else []
-        if rectifier and rectifier.remaps and tracks:
-            boxes = rectifier.boxes_as_shot(np.array([track.box.as_xyxy() for track in tracks])).tolist()
-            tracks = [track._replace(box=Box.from_xyxy(*box)) for track, box in zip(tracks, boxes, strict=True)]
-        return View(self._map.place(step), tracks, step.state, step.keyframe is not None)
+        pose = self._map.place(step)
+        view = View(pose, _as_shot(tracks, rectifier), step.state, False, [], self._seen.so_far_m2)
+        if rectifier and step.keyframe:
+            in_view = self._map.in_view()
+            self._diameters.add(in_view, step, self._odometry.calibration)
+            self._seen.add(self._frames, step.keyframe, in_view, pose, rectifier.rectified_from_camera)
+            view = replace(
+                view,
+                is_keyframe=True,
+                trees=self._diameters.measured(self._map.trees_in_view()),
+                seen_m2=self._seen.so_far_m2,
+                points=partial(points_of, frame.left, step.keyframe.disparity, rectifier),
+            )
+        self._frames += 1
+        return view
+
+    def trees(self) -> list[Tree]:
+        return [] if self._scale.is_wrong else self._diameters.measured(self._map.trees(), self.tracker.final_id)
+
+    def seen_area(self) -> shapely.Geometry:
+        return shapely.Polygon() if self._scale.is_wrong else self._seen.polygon(self.trajectory())
 
     def warnings(self) -> list[str]:
-        rectifier = self._odometry.rectifier
-        warnings = rectifier.warnings if rectifier else ["No frame showed enough for the two cameras to be matched."]
+        warnings = self._odometry.warnings
         if not self._map.landmarks.upright.sightings:
             warnings.append("No stem showed which way is up, so z is the first frame's up.")
         return warnings
 
 
 class _OneCamera:
-    def __init__(self, settings: SurveySettings, detector: Detector, species: tuple[str, ...]) -> None:
+    def __init__(self, settings: SurveySettings, detector: Detector, mask: np.ndarray | None) -> None:
+        if mask is not None:
+            raise InputError("A mask needs stereo. Give a stereo recording, or leave the mask out.")
         if settings.method == "paper":
             raise InputError("The paper's method needs stereo. Give a stereo recording, or use the default method.")
         self._motion, self._detector = ImageMotion(keyframe_s=settings.keyframe_s), detector
-        self._model, self._species = ImageTracks(THINNEST_SHARE), species
+        self._model, self._species = ImageTracks(THINNEST_SHARE), _species(detector)
         self.tracker = Tracker(self._model, settings.min_sightings, self._remember)
         self._ended: list[Tree] = []
 
@@ -130,6 +173,9 @@ class _OneCamera:
     def trajectory(self) -> list[Pose]:
         return []
 
+    def seen_area(self) -> shapely.Geometry:
+        return shapely.Polygon()
+
     def warnings(self) -> list[str]:
         return [
             "One camera: stems are tracked in the image only, and one that returns to view later is counted again. "
@@ -142,3 +188,14 @@ class _OneCamera:
     def _trees_among(self, rows: np.ndarray) -> list[Tree]:
         wide = self.tracker.ledger[rows[self._model.are_wide()[rows]]]
         return unplaced_trees(wide, self.tracker.min_sightings, self._species)
+
+
+def _species(detector: Detector) -> tuple[str, ...]:
+    return tuple(getattr(detector, "species", ()))
+
+
+def _as_shot(tracks: list[Track], rectifier: Rectifier | None) -> list[Track]:
+    if not (rectifier and rectifier.remaps and tracks):
+        return tracks
+    boxes = rectifier.boxes_as_shot(np.array([track.box.as_xyxy() for track in tracks])).tolist()
+    return [track._replace(box=Box.from_xyxy(*box)) for track, box in zip(tracks, boxes, strict=True)]
