@@ -57,7 +57,7 @@ def test_a_knock_is_measured_within_two_metres_and_removed(walk, frames, yaw_px,
     odometry, steps = follow(walk.rig, (knocked(walk.rig, f, yaw_px, pitch_px, roll_px) for f in frames[:22]))
     assert odometry.calibration.offset_px == pytest.approx(yaw_px, abs=0.08)
     assert odometry.calibration.row_offset_px == pytest.approx(pitch_px, abs=0.06)
-    assert "turned" in odometry.warnings[0]
+    assert "out of line" in odometry.warnings[0]
     assert drift(steps[6:], walk.poses[6:]) < 1
     last = max(index for index, step in enumerate(steps) if step.keyframe)
     expected = sl.disparity(frames[last].left, frames[last].right)
@@ -80,6 +80,13 @@ def test_a_knock_in_mid_walk_is_followed_and_not_blamed_on_earlier_keyframes(wal
     assert drift(steps, walk.poses) < 0.6
     assert odometry.calibration.offset_px == pytest.approx(0, abs=0.06)
     assert odometry.calibration.row_offset_px == pytest.approx(-6, abs=0.1)
+
+
+def test_a_knock_while_the_path_is_lost_is_found_afresh(walk, frames):
+    odometry, steps = follow(walk.rig, frames[:10] + [knocked(walk.rig, frame, -2, 7) for frame in frames[60:]])
+    assert steps[-1].segment == 1
+    assert drift(steps[19:], walk.poses[69:]) < 1
+    assert odometry.calibration.row_offset_px == pytest.approx(7, abs=0.1)
 
 
 def test_a_knock_is_found_through_distorting_lenses(walk, frames):

@@ -26,6 +26,7 @@ ROUGH_PX = 0.15
 REMENDING_DOUBT = 0.15
 LEAST_JUMP_PX = 0.1
 JUMP_SD_PX = 0.03
+PAIR_SD_PX = 0.08  # of rows that were lined up on one pair
 ROW_CREEP_PX = 0.01
 PROBES = 128
 LEAST_AHEAD_SHARE = 0.03
@@ -65,7 +66,7 @@ class Calibrator:
     def __init__(self, pinhole: Pinhole, mend: Mend) -> None:
         self._pinhole, self._mend, self._rows_px = pinhole, mend, mend.rows_px
         self._offset = Offset.unknown(USUAL_YAW_RAD * pinhole.focal_px)
-        self._rows_variance = (ROUGH_PX / 2) ** 2
+        self._rows_variance = PAIR_SD_PX**2
         self._keyframes = self._jumps = 0
         self._velocity_m_s = np.zeros(3)
         self._disparity_px = _Mean(pinhole.focal_px * pinhole.baseline_m / 5)
@@ -89,16 +90,17 @@ class Calibrator:
     @property
     def warnings(self) -> list[str]:
         found, is_judged = [], self._keyframes >= KEYFRAMES_TO_JUDGE
+        offset_px, rows_px = self._mend.offset_px, row_shift_px(self._mend.rows_px)
         if is_judged and (self._is_out_of_step or self._delay_s):
             by = f", by about {abs(1000 * self._delay_s):.0f} ms" if self._delay_s else ""
             found.append(
                 f"The cameras seem out of step{by}, or one is loose. Each keyframe was mended for that, but diameters "
                 "are less sure. Trigger the cameras together, and mount them rigidly."
             )
-        elif not self._is_out_of_step and max(abs(self._offset.px), row_shift_px(self._rows_px)) > LARGE_PX:
+        elif not self._is_out_of_step and max(abs(offset_px), rows_px) > LARGE_PX:
             found.append(
-                f"The cameras have turned since they were calibrated: disparities were {self._offset.px:+.1f} px off "
-                f"and rows {row_shift_px(self._rows_px):.1f} px. Both were measured and removed. Calibrate again."
+                f"The cameras have moved out of line since they were calibrated. The rows were mended by {rows_px:.1f} "
+                f"px and the disparities by {abs(offset_px):.1f} px. Calibrate again."
             )
         if is_judged and self._is_rolling:
             found.append("The cameras seem to have rolling shutters, so the path is less sure. Carry them steadily.")
@@ -116,6 +118,12 @@ class Calibrator:
         sharp = self._mend.apply(right, self._pinhole)
         aside, _, ahead = (self._velocity_m_s * self._delay_s / self._pinhole.baseline_m).tolist()
         return RightView(sharp, smoothed(sharp), aside, ahead)
+
+    def restart(self, seen: Mend | None) -> None:
+        """After the path was lost, given what lines up the present pair. What lost it may have been a knock."""
+        if seen and row_shift_px(seen.rows_px - self._rows_px) > LARGE_PX:
+            self._rows_px, self._rows_variance, self._jumps = seen.rows_px, PAIR_SD_PX**2, self._jumps + 1
+            self._offset = self._offset.changed(0, USUAL_YAW_RAD * self._pinhole.focal_px)
 
     def learn(
         self, earlier: Keyframe, pyramid: list[np.ndarray], right: np.ndarray, moved: Pose, velocity_m_s: np.ndarray

@@ -126,6 +126,8 @@ class Odometry:
             view, moved = calibrator.learn(self._keyframe, self._pyramid, right, moved, velocity_m_s)
             pose = self._world_from_keyframe @ moved.inverse()
         else:
+            if self._keyframe:
+                calibrator.restart(self.rectifier.mend_for(as_grey(self._frame.left), as_grey(self._frame.right)))
             view = calibrator.mended(right)
         calibration = calibrator.calibration
         keyframe = Keyframe(self._left, view, self._pyramid, pinhole, self.settings, self._mask, calibration.offset_px)

@@ -19,6 +19,8 @@ from stemline.stereo.subpixel import refine_matches, smoothed
 FEWEST_MATCHES = 20
 ALIGNED_ROWS_PX = 1.0
 
+_Matches = tuple[np.ndarray, np.ndarray, np.ndarray]  # left and right pixels, and the variances of their rows
+
 
 class _Fit(NamedTuple):
     """How well matched corners suit one reading of a pair."""
@@ -75,10 +77,7 @@ class Rectifier:
                 "The cameras seem swapped: things lie further right in the right image than in the left. "
                 "Exchange left and right; `stemline survey` has --swap for that."
             )
-        everywhere = _refined(left, right, *match_grid(left, right, left_px, right_px))
-        left_px, right_px, variance = everywhere if len(everywhere[0]) >= 3 * FEWEST_MATCHES else corners
-        rectified_px = rectifier.rectified_pixels(left_px, 0), rectifier.rectified_pixels(right_px, 1)
-        rectifier.mend = mend_rows(*rectified_px, variance, rectifier.pinhole)
+        rectifier.mend = rectifier._mend_from(left, right, corners)
         return rectifier
 
     @property
@@ -95,6 +94,11 @@ class Rectifier:
             f"The cameras' rows are {shift_px:.1f} px out of line after rectification. They were lined up "
             "from the images, but a calibration that far off can also misjudge depth. Calibrate again."
         ]
+
+    def mend_for(self, left: np.ndarray, right: np.ndarray) -> Mend | None:
+        """What lines up the rows of another pair as shot, in grey. None if it shows too little."""
+        corners = _refined(left, right, *match_features(left, right))
+        return self._mend_from(left, right, corners) if len(corners[0]) >= FEWEST_MATCHES else None
 
     def left(self, image: np.ndarray) -> np.ndarray:
         return self._remap(image, 0)
@@ -142,14 +146,17 @@ class Rectifier:
             return image
         return cv2.remap(image, *self._maps[side], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
+    def _mend_from(self, left: np.ndarray, right: np.ndarray, corners: _Matches) -> Mend:
+        everywhere = _refined(left, right, *match_grid(left, right, *corners[:2]))
+        left_px, right_px, variance = everywhere if len(everywhere[0]) >= 3 * FEWEST_MATCHES else corners
+        return mend_rows(self.rectified_pixels(left_px, 0), self.rectified_pixels(right_px, 1), variance, self.pinhole)
+
     def _fit(self, left_px: np.ndarray, right_px: np.ndarray) -> _Fit:
         return _Fit.of(self.rectified_pixels(left_px, 0), self.rectified_pixels(right_px, 1))
 
 
-def _refined(
-    left: np.ndarray, right: np.ndarray, left_px: np.ndarray, rough_px: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The matches that hold, in each image, and the variances of their rows."""
+def _refined(left: np.ndarray, right: np.ndarray, left_px: np.ndarray, rough_px: np.ndarray) -> _Matches:
+    """The matches that hold, to a fraction of a pixel."""
     right_px, variance = refine_matches(smoothed(left), smoothed(right), left_px, rough_px, reach_px=6)
     good = np.isfinite(variance[:, 1]) & (np.abs(right_px - rough_px).max(axis=1) < 4)
     return left_px[good].astype(float), right_px[good], variance[good, 1]
