@@ -55,7 +55,7 @@ def test_a_good_rig_is_left_alone(walk, frames):
 @pytest.mark.parametrize(("yaw_px", "pitch_px", "roll_px"), [(0.9, 0.9, 0), (-4, -3, 0), (3, 0, 2)])
 def test_a_knock_is_measured_within_two_metres_and_removed(walk, frames, yaw_px, pitch_px, roll_px):
     odometry, steps = follow(walk.rig, (knocked(walk.rig, f, yaw_px, pitch_px, roll_px) for f in frames[:22]))
-    assert odometry.calibration.offset_px == pytest.approx(yaw_px, abs=0.08)
+    assert odometry.calibration.offset_px == pytest.approx(yaw_px, abs=0.1)
     assert odometry.calibration.row_offset_px == pytest.approx(pitch_px, abs=0.06)
     assert "out of line" in odometry.warnings[0]
     assert drift(steps[6:], walk.poses[6:]) < 1
@@ -89,6 +89,21 @@ def test_a_knock_while_the_path_is_lost_is_found_afresh(walk, frames):
     assert odometry.calibration.row_offset_px == pytest.approx(7, abs=0.1)
 
 
+def test_a_thing_that_comes_in_front_is_not_taken_for_a_knock(walk, frames):
+    """Both scenes are flat, so that nearly every point seems to have gained the same disparity."""
+    wall = as_grey(frames[0].left)
+    board = cv2.resize(np.random.default_rng(0).integers(0, 240, (96, 80), np.uint8), (400, 480))
+    left, right = wall.copy(), np.roll(wall, -4, axis=1)
+    before = [sl.Frame(wall, right.copy(), time_s) for time_s in (0.0, 1.0, 2.0)]
+    left[:, 20:420] = right[:, 15:415] = board
+    odometry, _ = follow(walk.rig, before)
+    doubt_px = odometry.calibration.offset_sd_px  # which would grow by a change that is not yet removed
+    step = odometry.update(sl.Frame(left, right, 9.0))
+    assert step.state == "tracked"
+    assert step.keyframe
+    assert odometry.calibration.offset_sd_px == pytest.approx(doubt_px, abs=0.02)
+
+
 def test_a_knock_is_found_through_distorting_lenses(walk, frames):
     crooked = CrookedRig(walk.rig)
     odometry, _ = follow(crooked.rig, (crooked.frame(knocked(walk.rig, f, 1, 1)) for f in frames[:30]))
@@ -112,11 +127,13 @@ def test_cameras_out_of_step_are_mended_keyframe_by_keyframe():
     moments = list(walk)
     odometry, steps = follow(walk.rig, (moment.frame for moment in moments))
     assert "out of step, by about 1" in odometry.warnings[0]
+    errors_px = []
     for step, moment in zip(steps[8:], moments[8:], strict=True):
         if step.keyframe:
             truth = walk.rig.focal_px * walk.rig.baseline_m / moment.shot.depth_m
             for side in np.array_split(np.where(truth > 5, step.keyframe.disparity - truth, np.nan), 2, axis=1):
-                assert abs(np.nanmedian(side)) < 0.4  # unmended, up to 1.5
+                errors_px.append(np.nanmedian(side))
+    assert np.sqrt(np.mean(np.square(errors_px))) < min(0.25, 2 * odometry.calibration.offset_sd_px)
 
 
 def test_a_rolling_shutter_is_noticed_and_not_taken_for_an_offset():

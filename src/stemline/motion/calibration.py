@@ -9,7 +9,7 @@ import numpy as np
 
 from stemline.core.pose import Pose
 from stemline.core.rig import Pinhole
-from stemline.motion.keyframe import Faults, Keyframe, RightView
+from stemline.motion.keyframe import Alignment, Faults, Keyframe, RightView
 from stemline.motion.offset import Offset
 from stemline.motion.probes import Probed, probe
 from stemline.stereo.mend import Mend, row_shift_px
@@ -19,16 +19,16 @@ USUAL_YAW_RAD = math.radians(0.1)
 CREEP_PX = 0.001  # of the offset from one keyframe to the next, as a rig warms
 OWN_BIAS_PX = 0.015  # of the offset that a walk finds on a perfect rig
 STRETCH_BIAS, BEND_BIAS = 0.1, 0.04  # more for each pixel of these in the rows: such a lens misleads along them too
-SETTLED_PX = 0.015
-SETTLED_KEYFRAMES = 3  # between measurements from then on
+SETTLED_PX, SETTLED_KEYFRAMES = 0.015, 3  # known this well, the offset is measured only this often
 LEAST_ADVANCE_M = 0.04  # sideways, an offset looks exactly like a turn
 ROUGH_PX = 0.15
-REMENDING_DOUBT = 0.15
+REMENDING_DOUBT = 0.15  # of a change in the mend: what was measured through the old one is this rough
 LEAST_JUMP_PX = 0.1
 JUMP_SD_PX = 0.03
 PAIR_SD_PX = 0.08  # of rows that were lined up on one pair
 ROW_CREEP_PX = 0.01
 PROBES = 128
+LEAST_SPEED_M_S = 0.1
 LEAST_AHEAD_SHARE = 0.03
 LATE_DOUBT = 0.1  # of the way that a late camera has gone, what may be left in its disparities
 ROLLING_SKEW_PX = 1.2
@@ -126,26 +126,31 @@ class Calibrator:
             self._offset = self._offset.changed(0, USUAL_YAW_RAD * self._pinhole.focal_px)
 
     def learn(
-        self, earlier: Keyframe, pyramid: list[np.ndarray], right: np.ndarray, moved: Pose, velocity_m_s: np.ndarray
+        self,
+        earlier: Keyframe,
+        pyramid: list[np.ndarray],
+        right: np.ndarray,
+        alignment: Alignment,
+        velocity_m_s: np.ndarray,
     ) -> tuple[RightView, Pose]:
         """`mended`, after learning from the motion since `earlier`; and that motion, corrected if the rig misled it.
 
-        `moved` is current_from_earlier, and `velocity_m_s` is in the camera's frame.
+        `velocity_m_s` is in the camera's frame.
         """
+        moved = alignment.current_from_keyframe
         self._keyframes, self._velocity_m_s, removed_px = self._keyframes + 1, velocity_m_s, self._mend.offset_px
         faults = self._measure_offset(earlier, pyramid, Faults(moved, 0.0, self._offset.px - removed_px, np.inf))
         if faults.offset_sd_px < ROUGH_PX and (abs(self._offset.px - removed_px) > ROUGH_PX or self._is_rolling):
             moved = faults.current_from_keyframe
         before, view = self._mend, self.mended(right)
-        if not self._jumps:  # what was measured through another mend is rough
+        if not self._jumps:
             self._offset = self._offset.doubted(REMENDING_DOUBT * max(math.dist(before, self._mend) - ROUGH_PX, 0))
-        left_px, right_px = earlier.probes(faults, PROBES)
-        u, disparity_px = (
-            (right_px[:, 0] - self._pinhole.centre_x_px) / self._pinhole.focal_px,
-            (left_px - right_px)[:, 0],
-        )
+        # Only where the scene is unchanged: a thing that has come in front would pass for a knock.
+        left_px, right_px = earlier.probes(~alignment.disagreeing, faults, PROBES)
         kept_px = removed_px + faults.offset_px - self._mend.offset_px  # if the cameras have not stirred
-        right_px[:, 0] += (view.ahead_share * u - view.aside_share) * disparity_px - kept_px * (1 + u * u)
+        u = (right_px[:, 0] - self._pinhole.centre_x_px) / self._pinhole.focal_px
+        late_px = (view.ahead_share * u - view.aside_share) * (left_px[:, 0] - right_px[:, 0])
+        right_px[:, 0] += late_px - kept_px * (1 + u * u)
         probed = probe(pyramid, view.smooth, left_px, right_px, self._pinhole)
         if probed and self._follow(probed):
             view = self.mended(right)
@@ -169,10 +174,11 @@ class Calibrator:
         fit, change_px = probed
         rows_px, speed_m_s = fit.rows_px + self._mend.rows_px, float(self._velocity_m_s[2])
         usual_px = math.sqrt(2 * self._jitter_squared.value) if self._jitter_squared.seen > 3 else fit.scatter_px
-        rows_jump = row_shift_px(rows_px - self._rows_px) > LEAST_JUMP_PX + fit.scatter_px + 3 * fit.doubt_px
-        jumps = rows_jump or abs(change_px) > LEAST_JUMP_PX + 4 * usual_px + 2 * fit.doubt_px or self._is_out_of_step
         variance = self._rows_variance + ROW_CREEP_PX**2
-        gain = 1.0 if jumps else variance / (variance + fit.doubt_px**2)
+        doubt_px = math.sqrt(variance + fit.doubt_px**2)
+        rows_jump = row_shift_px(rows_px - self._rows_px) > LEAST_JUMP_PX + fit.scatter_px + 3 * doubt_px
+        jumps = rows_jump or abs(change_px) > LEAST_JUMP_PX + 4 * usual_px + 2 * doubt_px or self._is_out_of_step
+        gain = 1.0 if jumps else variance / doubt_px**2
         self._rows_variance = gain * fit.doubt_px**2
         self._rows_px = self._rows_px + gain * (rows_px - self._rows_px)
         if jumps:
@@ -185,8 +191,9 @@ class Calibrator:
         self._jitter_squared = self._jitter_squared.including(JUMP_SD_PX**2 if jumps else change_px**2 / 2)
         self._disparity_px = self._disparity_px.including(max(fit.disparity_px, 1))
         self._stretch_px = self._stretch_px.including(rows_px[2] - fit.ahead_share * fit.disparity_px)
-        self._ahead_by_speed = self._ahead_by_speed.including(fit.ahead_share * speed_m_s)
-        self._speed_squared = self._speed_squared.including(speed_m_s**2)
+        if abs(speed_m_s) > LEAST_SPEED_M_S:
+            self._ahead_by_speed = self._ahead_by_speed.including(fit.ahead_share * speed_m_s)
+            self._speed_squared = self._speed_squared.including(speed_m_s**2)
         return jumps
 
     @property
@@ -214,6 +221,6 @@ class Calibrator:
     @property
     def _delay_s(self) -> float:
         """Of the right camera, from how far ahead it stands at each speed. 0 if noise explains that."""
-        product, squared = self._ahead_by_speed, self._speed_squared.value + 0.01
+        product, squared = self._ahead_by_speed, self._speed_squared.value or 1.0
         is_real = abs(product.value) / squared**0.5 > LEAST_AHEAD_SHARE * (1 + 2 / max(product.seen, 1))
         return product.value / squared * self._pinhole.baseline_m if is_real else 0.0

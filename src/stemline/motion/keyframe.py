@@ -134,9 +134,10 @@ class Keyframe:
             sd_px = align_with_faults(self._points[level], pyramid[level], level, self.pinhole, pose, found)
         return Faults(Pose.from_matrix(pose), math.hypot(*found[:3]) * self.pinhole.focal_px, float(found[3]), sd_px)
 
-    def probes(self, faults: Faults, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """Where a faultless rig's left and right cameras would now see about `count` of the points: (N, 2) each."""
-        pinhole, pose, points = self.pinhole, faults.current_from_keyframe, self._points[0]
+    def probes(self, blocks: np.ndarray, faults: Faults, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Where the two cameras of a faultless rig would now see about `count` points in `blocks`: (N, 2) each."""
+        pinhole, pose = self.pinhole, faults.current_from_keyframe
+        points = points_in(self._points[0], blocks, pinhole, self._block_px)
         u, v, inverse = points[[RAY_X, RAY_Y, INVERSE_DEPTH], :: max(points.shape[1] // count, 1)].astype(float)
         inverse -= (
             faults.offset_px * (1 + (u - pinhole.baseline_m * inverse) ** 2) / (pinhole.focal_px * pinhole.baseline_m)

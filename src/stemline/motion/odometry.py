@@ -111,6 +111,7 @@ class Odometry:
         if alignment is None:
             self._failures += 1
             return self._step(guess, State.LOST, self._failures >= TRIES_BEFORE_RESTART)
+        self._alignment = alignment
         self._accept(self._world_from_keyframe @ alignment.current_from_keyframe.inverse(), frame.time_s)
         return self._step(self._pose, State.TRACKED, self._is_stale(alignment))
 
@@ -121,9 +122,8 @@ class Odometry:
         calibrator = copy(self._calibrator) or Calibrator(pinhole, self.rectifier.mend)
         pose = step.world_from_rectified
         if self._keyframe and step.state is State.TRACKED:
-            moved = pose.inverse() @ self._world_from_keyframe
             velocity_m_s = np.zeros(3) if self._velocity is None else self._velocity[1]
-            view, moved = calibrator.learn(self._keyframe, self._pyramid, right, moved, velocity_m_s)
+            view, moved = calibrator.learn(self._keyframe, self._pyramid, right, self._alignment, velocity_m_s)
             pose = self._world_from_keyframe @ moved.inverse()
         else:
             if self._keyframe:
