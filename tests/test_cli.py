@@ -13,6 +13,8 @@ import cv2
 import numpy as np
 import pytest
 from helpers import write_folder, write_video
+from scipy.spatial import KDTree
+from survey_folders import numbers_of, on_earth, rows_of, write_gpx
 
 import stemline as sl
 from stemline.io import opencv_calibration
@@ -33,7 +35,8 @@ def test_demo_leaves_every_result_and_prints_its_score(stemline, tmp_path):
     assert all(word in out for word in ("idf1", "drift_percent", "stems_clear_listed"))
     results = tmp_path / "demo/survey"
     names = {"trees.csv", "trajectory.txt", "tracks.txt", "run.json", "map.png", "overlay.mp4"}
-    assert {path.name for path in results.iterdir()} == names
+    names |= {"area.json", "stand.csv", "inventory.csv", "FVS_Data.db", "recompute.json"}
+    assert {path.name for path in results.iterdir()} - {"trees.gpkg"} == names
     assert (results / "trees.csv").read_text().startswith("tree_id,x_m,y_m,z_m,dbh_cm,dbh_sd_cm,views,status,reason,")
     assert np.loadtxt(results / "trajectory.txt").shape == (30, 8)
     with av.open(str(results / "overlay.mp4")) as video:
@@ -80,6 +83,13 @@ def test_detect_goes_on_past_a_bad_photo_and_keeps_namesakes_apart(stemline, tmp
         (["walk/left", "--method", "paper"], "needs stereo"),
         (["both.mp4"], "--rig"),
         (["walk", "--min-confidence", "7"], "min_confidence"),
+        (["walk", "--breast-height-m", "130"], "breast_height_m"),
+        (["walk", "--mask", "walk/left/000000.png"], "is no mask"),
+        (["walk", "--prescription", "walk/rig.yml"], "no valid TOML"),
+        (["walk", "--polygon", "plot.wkt"], "does not exist"),
+        (["walk", "--circle", "12"], "X,Y,RADIUS"),
+        (["walk", "--gpx-start", "2027-01-15T08:00Z"], "--gpx"),
+        (["walk/left", "--cloud"], "need stereo"),
     ],
 )
 def test_bad_input_gets_one_message_and_leaves_nothing(stemline, tmp_path, short_walk, frames, arguments, cause):
@@ -103,6 +113,39 @@ def test_results_are_replaced_only_when_asked_and_only_by_good_ones(stemline, tm
     assert {path.name: path.read_bytes() for path in (tmp_path / "out").iterdir()} == before
     assert stemline("survey", "walk", "--out", "out", "--overwrite")[0] == 0
     assert {path.name for path in (tmp_path / "out").iterdir()} == before.keys() - {"overlay.mp4"}
+
+
+def test_overwrite_keeps_a_corrected_tree_list_and_no_stale_result(stemline, tmp_path, short_walk):
+    assert stemline("survey", "walk", "--out", "out", "--imperial", "--cloud")[0] == 0
+    corrected = (tmp_path / "out/trees.csv").read_text().replace("unknown", "oak")
+    (tmp_path / "out/trees.csv").write_text(corrected)
+    code, _, error = stemline("survey", "walk", "--out", "out", "--overwrite")
+    assert (code, "trees.kept-1.csv" in error, (tmp_path / "out/trees.kept-1.csv").read_text()) == (0, True, corrected)
+    assert not (tmp_path / "out/cloud.ply").exists()
+    assert "dbh_cm" in rows_of(tmp_path / "out/inventory.csv")[0]
+
+
+def test_shown_marks_stand_and_a_track_that_does_not_fit_loses_nothing(stemline, tmp_path, walk_folder):
+    pytest.importorskip("pyproj")
+    (tmp_path / "rules.toml").write_text("stems_per_ha = 300")
+    write_gpx(tmp_path / "t.gpx", 1.8e9 + np.arange(30), on_earth(np.random.default_rng(0).normal(0, 5, (30, 2))))
+    options = ["--prescription", "rules.toml", "--gpx", "t.gpx", "--video", "--cloud"]
+    code, out, error = stemline("survey", walk_folder, "--out", "out", *options)
+    assert (code, "does not place the map" in error, "basal area" in out) == (1, True, True)
+    shown = json.loads((tmp_path / "out/marks.json").read_text())["marks"]
+    marks = {row["tree_id"]: row["mark"] for row in rows_of(tmp_path / "out/thinning.csv") if row["tree_id"] in shown}
+    assert marks == {name: shown[name]["action"] for name in marks}
+    assert "cut" in marks.values()
+    body = (tmp_path / "out/cloud.ply").read_bytes().partition(b"end_header\n")[2]
+    cloud = KDTree(np.frombuffer(body, [("xyz", "<f4", 3), ("rgb", "u1", 3)])["xyz"])
+    trees = numbers_of(tmp_path / "out/trees.csv", "x_m", "y_m", "z_m", "dbh_cm")
+    assert abs(np.nanmedian(cloud.query(trees[:, :3])[0] - trees[:, 3] / 200)) < 0.08  # the bark is a radius away
+
+
+def test_a_calibration_of_the_wrong_scale_leaves_nothing(stemline, tmp_path, walk, walk_folder):
+    opencv_calibration.write(tmp_path / "big.yml", sl.Rig.from_pinhole(walk.rig.focal_px, 320, 240, 1.2, (640, 480)))
+    code, _, error = stemline("survey", walk_folder, "--rig", "big.yml", "--out", "out")
+    assert (code, "scale is wrong" in error, (tmp_path / "out").exists()) == (1, True, False)
 
 
 def test_simulate_never_replaces_a_real_recording(stemline, short_walk):

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from stemline.cli import demo, depth, detect, join, recompute, score, simulate, stand, survey, thin, train
+from stemline.cli import demo, depth, detect, join, measure, recompute, score, simulate, stand, survey, thin, train
 from stemline.cli.terminal import announce_compiling, complain
 from stemline.core.errors import StemlineError
 
@@ -17,6 +17,7 @@ for command in (
     join.join,
     stand.stand,
     thin.thin,
+    measure.measure,
     detect.detect,
     depth.depth,
     train.train,

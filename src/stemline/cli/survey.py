@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from stemline.cli import results
 from stemline.cli.terminal import (
     INTERRUPTED,
     MinConfidence,
@@ -23,6 +24,11 @@ class Method(StrEnum):
     PAPER = "paper"
 
 
+class Device(StrEnum):
+    CPU = "cpu"
+    CUDA = "cuda"
+
+
 def survey(
     recording: Annotated[str, typer.Argument(help="A folder or a video.")],
     out: Out,
@@ -34,17 +40,50 @@ def survey(
     ] = Method.LANDMARKS,
     model: Model = None,
     min_confidence: MinConfidence = 0.5,
+    min_dbh_cm: Annotated[float, typer.Option(help="Thinner stems are no trees.")] = 5.0,
+    breast_height_m: Annotated[float, typer.Option(help="Where diameters are taken: 1.3, 1.37 or 1.4.")] = 1.3,
+    mask: Annotated[
+        Path | None, typer.Option(help="The left image's size, white on the machine's own parts.", metavar="IMAGE")
+    ] = None,
+    device: Annotated[Device, typer.Option(help="For matching and detection.")] = Device.CPU,
     video: Annotated[bool, typer.Option("--video", help="Also write overlay.mp4.")] = False,
+    cloud: Annotated[bool, typer.Option("--cloud", help="Also write cloud.ply.")] = False,
     swap: Annotated[bool, typer.Option("--swap", help="Exchange the left and right images.")] = False,
     rate_hz: Annotated[float, typer.Option(help="The frame rate, for frames that have no times.")] = 10.0,
     overwrite: Overwrite = False,
+    prescription: results.Prescription = None,
+    circle: results.Circle = None,
+    polygon: results.Polygon = None,
+    imperial: results.Imperial = False,
+    gpx: results.Gpx = None,
+    gpx_start: results.GpxStart = None,
+    control: results.Control = None,
+    crs: results.Crs = None,
+    fvs_variant: results.FvsVariant = None,
 ) -> None:
-    """Track every stem in a recording; with stereo, map them and the camera's path."""
+    """Track every stem in a recording; with stereo, map and measure them, and make the stand table."""
     from stemline.forest.settings import SurveySettings
     from stemline.io.recordings import open_recording
+    from stemline.jobs.placing import read_evidence
     from stemline.jobs.survey import run_survey
+    from stemline.jobs.survey_folder import Options
 
-    settings = SurveySettings(method=method.value, min_confidence=min_confidence)
+    settings = SurveySettings(
+        method=method.value,
+        min_confidence=min_confidence,
+        min_dbh_cm=min_dbh_cm,
+        breast_height_m=breast_height_m,
+        device=device.value,
+    )
+    options = Options(
+        prescription=prescription,
+        circle=circle,
+        polygon=polygon,
+        imperial=bool(imperial),
+        crs=crs,
+        fvs_variant=fvs_variant,
+    )
+    evidence = read_evidence(gpx, gpx_start, control, crs)
     frames = open_recording(recording, right, rig=rig or None, rig_unit=rig_unit, swap=swap, rate_hz=rate_hz)
     with stop_requests() as stop, progress("Surveying", frames.frame_count) as advance:
 
@@ -52,16 +91,26 @@ def survey(
             advance()
             return not stop.is_set()
 
-        run = run_survey(frames, out, settings, model=model, video=video, overwrite=overwrite, carry_on=carry_on)
+        run, report = run_survey(
+            frames,
+            out,
+            settings,
+            model=model,
+            mask=mask,
+            options=options,
+            evidence=evidence,
+            video=video,
+            cloud=cloud,
+            overwrite=overwrite,
+            carry_on=carry_on,
+        )
     for warning in run["warnings"]:
-        complain("warning", warning)
-    found = f"Stems tracked: {run['tracks']}."
-    if frames.rig:
-        found += f" Seen well enough to map: {run['trees']}."
+        if warning not in report.faults:
+            complain("warning", warning)
+    if interrupted := run["ending"] == "interrupted":
+        complain("warning", f"Interrupted. The results cover the first {run['frames']} frames.")
     rate = run["frames"] / run["timings"]["total_s"]
     print(
-        f"{run['frames']} frames ({run['keyframes']} keyframes) at {rate:.0f} frames/s. {found}\nResults are in {out}"
+        f"{run['frames']} frames ({run['keyframes']} keyframes) at {rate:.0f} frames/s. Stems tracked: {run['tracks']}."
     )
-    if run["ending"] == "interrupted":
-        complain("warning", f"Interrupted. The results cover the first {run['frames']} frames.")
-        raise typer.Exit(INTERRUPTED)
+    results.print_report(report, out, INTERRUPTED if interrupted else 0)
