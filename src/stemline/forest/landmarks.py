@@ -6,8 +6,9 @@ from stemline.core.boxes import stem_boxes
 from stemline.core.frame import size_of
 from stemline.core.pose import Pose
 from stemline.core.rig import Pinhole
-from stemline.forest import stem_filter, stem_view
+from stemline.forest import doubles, stem_filter, stem_view
 from stemline.forest.ground import Ground
+from stemline.forest.listing import is_established, is_removed
 from stemline.forest.sightings import Sightings
 from stemline.forest.upright import Upright
 from stemline.motion.keyframe import NO_DISPARITY
@@ -31,8 +32,8 @@ class Landmarks(TrackModel):
 
     def __init__(self, range_m: float) -> None:
         self.table = np.zeros(0, stem_filter.LANDMARK)
-        self._range_m = range_m
-        self._walked_m, self._keyframes = 0.0, 0
+        self.reach_m = self._range_m = range_m
+        self.walked_m, self.keyframes = 0.0, 0
         self.begin(Pose.identity(), np.array([0, 0, 1.0]))
 
     def begin(self, world_from_camera: Pose, up: np.ndarray) -> None:
@@ -46,24 +47,34 @@ class Landmarks(TrackModel):
         self._disparity = NO_DISPARITY
         if keyframe := motion.keyframe:
             self._disparity, self._size, self._pinhole = keyframe.disparity, size_of(keyframe.left), keyframe.pinhole
-            self._walked_m += float(np.linalg.norm(self._pose[:3, 3] - self._keyframe_position))
-            self._keyframe_position, self._keyframes = self._pose[:3, 3], self._keyframes + 1
+            self.reach_m = _reach_m(keyframe.pinhole, self._range_m)
+            self.walked_m += float(np.linalg.norm(self._pose[:3, 3] - self._keyframe_position))
+            self._keyframe_position, self.keyframes = self._pose[:3, 3], self.keyframes + 1
 
     def predict(self) -> Prediction:
-        view = (self._pose, self._pinhole, *self._size, _reach_m(self._pinhole, self._range_m), self._walked_m)
-        self._in_view, outlines = stem_view.project(self.table, *view)
-        solid = self.table["views"][self._in_view] >= 3
-        shares = stem_view.visible_shares(self.table, self._in_view, outlines, solid, self._size[0], self._disparity)
+        self._in_view, outlines = self._project()
+        standing = ~is_removed(self.table)[self._in_view]
+        rows, outlines = self._in_view[standing], outlines[standing]
+        solid = self.table["views"][rows] >= 3
+        shares = stem_view.visible_shares(self.table, rows, outlines, solid, self._size[0], self._disparity)
         boxes = stem_boxes(outlines[:, :4].reshape(-1, 2, 2), outlines[:, stem_view.WIDTH], self._size)
-        return Prediction(self._in_view, boxes, shares)
+        return Prediction(rows, boxes, shares)
 
     def cost(self, prediction: Prediction, detections: Sightings) -> np.ndarray:
-        view = (self._pose, self._pinhole, self._walked_m)
-        return stem_filter.match_costs(self.table, prediction.rows, detections.table, *view)
+        view = (self._pose, self._pinhole, self.walked_m)
+        costs = stem_filter.match_costs(self.table, prediction.rows, detections.table, *view)
+        absent = is_established(self.table[prediction.rows])
+        absent[absent] = stem_view.seen_through(
+            self.table, prediction.rows[absent], *view[:2], self._disparity, view[2]
+        )
+        costs[absent] = np.inf  # or a stem behind its place would be taken for it
+        self._absent = prediction.rows[absent]
+        return costs
 
     def correct(self, rows: np.ndarray, detections: Sightings, found: np.ndarray) -> None:
-        view = (self._pose, self._pinhole, self._walked_m, self._keyframes)
-        stem_filter.correct(self.table, rows.copy(), detections.table[found], *view, self.upright.up, self.ground.cells)
+        self._filter(rows, detections, found)
+        if len(self._absent):
+            self._note_absences(rows[np.isfinite(detections.table["disparity"][found, 0])])
 
     def start(self, detections: Sightings, unmatched: np.ndarray) -> np.ndarray:
         started = self._worth_starting(detections, unmatched)
@@ -72,25 +83,35 @@ class Landmarks(TrackModel):
 
     def in_view(self) -> tuple[np.ndarray, np.ndarray, Pose]:
         """The rows in view, whether the last keyframe sighted each, and the camera's pose among them."""
-        view = (self._pose, self._pinhole, *self._size, _reach_m(self._pinhole, self._range_m), self._walked_m)
-        rows = stem_view.project(self.table, *view)[0]
-        return rows, self.table["last_keyframe"][rows] == self._keyframes, Pose.from_matrix(self._pose)
+        rows = self._project()[0]
+        return rows, self.table["last_keyframe"][rows] == self.keyframes, Pose.from_matrix(self._pose)
 
     def merge_doubles(self) -> list[tuple[int, int]]:
-        rows = np.union1d(self._in_view, np.flatnonzero(self.table["last_keyframe"] == self._keyframes))
-        pairs = stem_view.find_doubles(self.table, rows, self._keyframes).tolist()
-        for older, newer in pairs:
-            both = self.table[[older, newer]]
-            self.table[older] = both[np.argmin(np.trace(both["covariance"][:, :2, :2], axis1=1, axis2=2))]
-            self.table["last_keyframe"][older] = self._keyframes
-            for name in ("views", "detections", "tall_views", "close_views"):
-                self.table[name][older] = both[name].sum()
+        rows = np.union1d(self._in_view, np.flatnonzero(self.table["last_keyframe"] == self.keyframes))
+        pairs = doubles.find_doubles(self.table, rows, self.keyframes, self.walked_m).tolist()
+        doubles.fold(self.table, pairs)
         return pairs
+
+    def _project(self) -> tuple[np.ndarray, np.ndarray]:
+        return stem_view.project(self.table, self._pose, self._pinhole, *self._size, self.reach_m, self.walked_m)
+
+    def _filter(self, rows: np.ndarray, detections: Sightings, found: np.ndarray) -> None:
+        view = (self._pose, self._pinhole, self.walked_m, self.keyframes)
+        stem_filter.correct(self.table, rows.copy(), detections.table[found], *view, self.upright.up, self.ground.cells)
+
+    def _note_absences(self, matched: np.ndarray) -> None:
+        """Drift would empty every place at once, so as many stems of that time must be found where they were."""
+        table = self.table
+        witnesses = table[matched][is_established(table[matched])]
+        for row in self._absent:
+            found = np.count_nonzero(witnesses["first_keyframe"] <= table["last_keyframe"][row])
+            needed = max(len(self._absent), 1 if table["visit_views"][row] else 2)
+            table["seen_through"][row] += found >= needed
 
     def _worth_starting(self, detections: Sightings, unmatched: np.ndarray) -> np.ndarray:
         sightings = detections.table[unmatched]
         depth_m = self._pinhole.depth_m(sightings["disparity"].mean(axis=1))
-        wide, in_reach = sightings["width"] >= CLEAR_WIDTH_PX, depth_m < _reach_m(self._pinhole, self._range_m)
+        wide, in_reach = sightings["width"] >= CLEAR_WIDTH_PX, depth_m < self.reach_m
         worthy = in_reach & sightings["whole"] & (wide | (depth_m < SURE_REACH_M))
         for row in np.flatnonzero(worthy & ~wide & sightings["base_seen"]):
             worthy[row] = not self._hangs_in_the_air(sightings[row])
@@ -106,7 +127,7 @@ class Landmarks(TrackModel):
         if len(started):
             rows = len(self.table) + np.arange(len(started))
             self.table = np.concatenate([self.table, np.zeros(len(started), stem_filter.LANDMARK)])
-            Landmarks.correct(self, rows, detections, started)
+            self._filter(rows, detections, started)
 
 
 class PaperLandmarks(Landmarks):
@@ -129,7 +150,7 @@ class PaperLandmarks(Landmarks):
         return self._paper.cost(prediction, detections)
 
     def correct(self, rows: np.ndarray, detections: Sightings, found: np.ndarray) -> None:
-        super().correct(rows, detections, found)
+        self._filter(rows, detections, found)
         self._paper.correct(rows, detections, found)
 
     def start(self, detections: Sightings, unmatched: np.ndarray) -> np.ndarray:

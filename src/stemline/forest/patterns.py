@@ -14,15 +14,19 @@ from scipy.spatial import KDTree
 
 from stemline.core.pose import Pose
 
-FEWEST_PAIRS = 4
+FEWEST_PAIRS = 3
 LEAST_EVIDENCE = 6.0  # logarithm of the odds against chance
+USUAL_EVIDENCE = 0.0  # what chance alone often gives
 LEAST_LEAD = 11.0  # and against any other alignment
 RIVAL_SHARE = 0.5  # of the best alignment's evidence; a second one with more is about as good
 POSITION_SDS_M = np.array([0.05, 0.1, 0.2])  # how well two maps may agree, along each axis
 DIAMETER_SDS = np.array([0.05, 0.12, 0.25])  # of the logarithm
+ROW_SDS_M = np.geomspace(0.04, 0.45, 12)
+LEAST_ROW_EVIDENCE = 1.5
 HEIGHT_SD_M = 0.4
 SHARED_SHARE = 0.7  # of the stems that stand where both maps reach
 DRIFT_PER_M = 0.02
+LEAST_SHARE, SCALES = 0.15, 3  # of the bounds on a move; and how many sizes of move that leaves
 TRIANGLE_NEIGHBOURS = 7
 TRIANGLE_SLACK_M = 0.5
 MOST_SEEDS = 60_000
@@ -81,6 +85,18 @@ class _Map:
         known = self.log_dbh[np.isfinite(self.log_dbh)]
         return float(known.var()) if len(known) else 0.0
 
+    def row_variance_m2(self) -> float:
+        """How nearly, along each axis, a stem laid on a wrong place in planted rows finds a partner; inf without rows.
+
+        In rows, a stem has a neighbour opposite each of its neighbours. That misses by three times the variance.
+        """
+        opposite = 2 * self.places[:, None] - self.places[self.around[:, 1:5]]
+        partners = self.nearest(opposite)
+        misses_m2 = np.abs(self.places[partners] - opposite).ravel() ** 2
+        odds = _density(misses_m2, 3 * ROW_SDS_M[:, None] ** 2) / self.per_m2[partners].ravel()
+        evidence = np.log(0.5 + 0.5 * odds).sum(axis=1) / 2  # each three in a line are met from both ends
+        return float(ROW_SDS_M[evidence.argmax()] ** 2) if evidence.max() > LEAST_ROW_EVIDENCE else np.inf
+
     def triangles(self) -> np.ndarray:
         """(N, 3) rows of near neighbours, anticlockwise."""
         ends = np.array(list(combinations(range(1, min(TRIANGLE_NEIGHBOURS + 1, self.around.shape[1])), 2)))
@@ -96,45 +112,58 @@ class _Map:
 class _Grown(NamedTuple):
     pairs: np.ndarray
     evidence: np.ndarray  # the log likelihood ratio, for each of POSITION_SDS_M by each of DIAMETER_SDS
+    luck: np.ndarray
     allowed: bool
+
+    @property
+    def worth(self) -> float:
+        return float((self.evidence - self.luck).max())
 
 
 class _Search:
     def __init__(self, first: _Map, second: _Map, within_m: float, within_rad: float) -> None:
         self._first, self._second, self._within_m, self._within_rad = first, second, within_m, within_rad
+        self._row_variance_m2 = min(first.row_variance_m2(), second.row_variance_m2())
 
     def pairs(self) -> np.ndarray | None:
         seeds = self._seeds()
-        grown = self._grow_each(seeds[self._allowed(seeds)], [])
-        if not any(self._worth(one) > LEAST_EVIDENCE for one in grown):
+        allowed = self._allowed(seeds)
+        grown = self._grow_each(seeds[allowed], [])
+        if not any(one.allowed and one.worth > LEAST_EVIDENCE for one in grown):
             return None
         # Alignments that are not allowed still show what chance can do in this stand.
-        grown = self._grow_each(seeds[~self._allowed(seeds)], grown)
-        grown = self._grow_each(self._one_stem_along(max(grown, key=self._worth).pairs), grown)
-        best = max(grown, key=self._worth)
-        accuracy = np.argmax(best.evidence - self._luck(self._within_m, self._within_rad))
+        grown = self._grow_each(seeds[~allowed], grown)
+        grown = self._grow_each(self._one_stem_along(_best(grown).pairs), grown)
+        best = _best(grown)
+        accuracy = np.argmax(best.evidence - best.luck)
         evidence, pairs = best.evidence.flat[accuracy], best.pairs
-        handicap = (self._luck(np.inf, np.pi) - self._luck(self._within_m, self._within_rad)).max()
         for other in grown:
+            if other.worth < USUAL_EVIDENCE:
+                continue
             if not self._agree(best.pairs, other.pairs):
-                rival = other.evidence - (0 if other.allowed else handicap)
+                rival = other.evidence - np.maximum(other.luck - best.luck, 0)
                 if rival.flat[accuracy] > RIVAL_SHARE * evidence or rival.max() > evidence - LEAST_LEAD:
                     return None
-            elif self._worth(other) > LEAST_EVIDENCE:  # the maps may overlap in a second place
+            elif other.allowed and other.worth > LEAST_EVIDENCE:  # the maps may overlap in a second place
                 pairs = np.vstack([pairs, other.pairs[~_clashes(other.pairs, pairs)]])
         return pairs[np.argsort(pairs[:, 0])]
 
-    def _worth(self, grown: _Grown) -> float:
-        return (
-            float((grown.evidence - self._luck(self._within_m, self._within_rad)).max()) if grown.allowed else -np.inf
-        )
+    def _luck(self, pairs: np.ndarray, allowed: bool) -> np.ndarray:
+        """The best evidence to expect by chance: the logarithm of the number of poses that a few stems tell apart.
 
-    def _luck(self, within_m: float, within_rad: float) -> np.ndarray:
-        """The best evidence to expect by chance: the logarithm of the number of poses that a few stems tell apart."""
+        Within bounds, a small move is likelier than a large one, so only the poses that move about as little count.
+        """
         per_m2 = self._first.per_m2.min()
-        area_m2 = min(np.pi * within_m**2, 2 * (len(self._first.places) + len(self._second.places)) / per_m2)
-        cell_m3 = (2 * np.pi * POSITION_SDS_M[:, None] ** 2 / FEWEST_PAIRS) ** 1.5
-        return np.log1p(area_m2 * 2 * within_rad / np.sqrt(per_m2) / cell_m3)
+        poses = 2 * (len(self._first.places) + len(self._second.places)) / per_m2 * 2 * np.pi
+        if allowed and np.isfinite(self._within_m):
+            moved_m, turned_rad = self._moves(pairs[None])
+            share = np.clip(1.5 * max(moved_m[0] / self._within_m, turned_rad[0] / self._within_rad), LEAST_SHARE, 1)
+            poses = min(poses, SCALES * share**3 * np.pi * self._within_m**2 * 2 * self._within_rad)
+        cell_m3 = (2 * np.pi * POSITION_SDS_M[:, None] ** 2 / 4) ** 1.5
+        anywhere = np.log1p(poses / np.sqrt(per_m2) / cell_m3)
+        # Rows can be laid only on rows, but a little shifting then suits a few stems.
+        slack = np.maximum(self._row_variance_m2 / POSITION_SDS_M[:, None] ** 2, 1)
+        return np.minimum(anywhere, np.log1p(poses * per_m2 / min(self._within_rad, 1.5)) + 1.5 * np.log(4 * slack))
 
     def _seeds(self) -> np.ndarray:
         """(N, 3, 2) pairs of like triangles, those first whose neighbours also fit."""
@@ -166,10 +195,14 @@ class _Search:
         return np.stack([np.take_along_axis(partners, closest, axis=1), core[closest, 1]], axis=2)
 
     def _allowed(self, seeds: np.ndarray) -> np.ndarray:
+        moved_m, turned_rad = self._moves(seeds)
+        return (moved_m <= self._within_m) & (turned_rad <= self._within_rad)
+
+    def _moves(self, seeds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """How far each set of pairs shifts its stems, and how far it surely turns them."""
         ours, theirs = self._first.places[seeds[..., 0]], self._second.places[seeds[..., 1]]
-        turned = np.abs(np.angle(_rigid(ours, theirs)[0]))
-        doubt_rad = POSITION_SDS_M[-1] / np.maximum(theirs.std(axis=1), 0.01)
-        return (np.abs((ours - theirs).mean(axis=1)) <= self._within_m) & (turned <= self._within_rad + doubt_rad)
+        doubt_rad = POSITION_SDS_M[1] / np.maximum(theirs.std(axis=1), 0.01)
+        return np.abs((ours - theirs).mean(axis=1)), np.abs(np.angle(_rigid(ours, theirs)[0])) - doubt_rad
 
     def _grow_each(self, seeds: np.ndarray, grown: list[_Grown]) -> list[_Grown]:
         """Add the alignments of the first few seeds that lead somewhere new."""
@@ -208,7 +241,9 @@ class _Search:
         order = order[np.unique(partners[order], return_index=True)[1]]
         return np.column_stack([partners[order], stems[order]])
 
-    def _judge(self, pairs: np.ndarray, stems: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _judge(
+        self, pairs: np.ndarray, stems: np.ndarray, rows_m2: float = np.inf
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Place `stems` by the nearest other pairs. Gives each one's nearest partner, the odds that they are one stem
         at each accuracy, and whether it stands among the pairs."""
         first, second = self._first, self._second
@@ -226,8 +261,9 @@ class _Search:
         leverage = np.abs(their_middle) ** 2 / spread
 
         partners = first.nearest(places)
-        variances = POSITION_SDS_M[:, None, None] ** 2 * (1 + 1 / count + leverage / 2)
-        odds = self._position_odds(partners, places, variances)
+        widening = 1 + 1 / count + leverage / 2
+        variances = POSITION_SDS_M[:, None, None] ** 2 * widening
+        odds = self._position_odds(partners, places, variances, rows_m2 * widening)
         odds = odds * self._diameter_odds(partners, stems, DIAMETER_SDS[:, None])
         rises = first.z_m[near[..., 0]] - second.z_m[near[..., 1]]
         known = others & np.isfinite(rises)
@@ -235,10 +271,16 @@ class _Search:
         misfit = np.nan_to_num((first.z_m[partners] - second.z_m[stems] - usual) / HEIGHT_SD_M)
         return partners, odds / (1 + misfit**2), leverage * count < 1
 
-    def _position_odds(self, partners: np.ndarray, places: np.ndarray, variance: np.ndarray | float) -> np.ndarray:
-        """The density of a true partner's miss, over that of stems at large."""
-        squares = np.abs(self._first.places[partners] - places) ** 2
-        return np.exp(-squares / (2 * variance)) / (2 * np.pi * variance * self._first.per_m2[partners])
+    def _position_odds(
+        self,
+        partners: np.ndarray,
+        places: np.ndarray,
+        variance_m2: np.ndarray | float,
+        rows_m2: np.ndarray | float = np.inf,
+    ) -> np.ndarray:
+        """The density of a true partner's miss, over that of a stem that only happens to be there."""
+        misses_m2 = np.abs(self._first.places[partners] - places) ** 2
+        return _density(misses_m2, variance_m2) / np.maximum(self._first.per_m2[partners], _density(misses_m2, rows_m2))
 
     def _diameter_odds(self, partners: np.ndarray, stems: np.ndarray, sd: np.ndarray | float) -> np.ndarray:
         """Like diameters say little where all are alike. One in ten may be plainly wrong."""
@@ -249,10 +291,11 @@ class _Search:
 
     def _weigh(self, pairs: np.ndarray) -> _Grown:
         stems = np.union1d(self._second.around[pairs[:, 1]], pairs[:, 1])
-        _, odds, among = self._judge(pairs, stems)
+        _, odds, among = self._judge(pairs, stems, self._row_variance_m2)
         matched = np.isin(stems, pairs[:, 1])
         evidence = np.log(1 - SHARED_SHARE + SHARED_SHARE * odds * matched)[..., matched | among].sum(axis=2)
-        return _Grown(pairs, evidence, bool(self._allowed(pairs[None])[0]))
+        allowed = bool(self._allowed(pairs[None])[0])
+        return _Grown(pairs, evidence, self._luck(pairs, allowed), allowed)
 
     def _agree(self, pairs: np.ndarray, others: np.ndarray) -> bool:
         """Whether two alignments are one where they come closest, as far as drift over the gap allows."""
@@ -266,6 +309,14 @@ class _Search:
         turn, shift = _rigid(ours[pairs[:, 0]], theirs[pairs[:, 1]])
         miss_m = np.median(np.abs(turn * theirs[others[:, 1]] + shift - ours[others[:, 0]]))
         return bool(miss_m < 2 * POSITION_SDS_M[-1] + DRIFT_PER_M * gaps_m.min())
+
+
+def _density(misses_m2: np.ndarray, variance_m2: np.ndarray | float) -> np.ndarray:
+    return np.exp(-misses_m2 / (2 * variance_m2)) / (2 * np.pi * variance_m2)
+
+
+def _best(grown: list[_Grown]) -> _Grown:
+    return max((one for one in grown if one.allowed), key=lambda one: one.worth)
 
 
 def _clashes(new: np.ndarray, pairs: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from stemline.core.compute import inlined, kernel
+from stemline.core.pose import Pose
 from stemline.core.rig import Pinhole
 from stemline.core.vectors import Vector, moved, turned, turned_back, vector
 from stemline.forest.ground import ground_height
@@ -24,13 +25,23 @@ LANDMARK = np.dtype(
         ("top_views", "f8"),
         ("diameter", "f8"),  # rough: it sizes the box, and is not a measurement
         ("diameter_weight", "f8"),
+        ("lowest", "f8"),  # the least h at which depth showed its wood
+        ("sharpest_m", "f8"),  # the least that the deviation of its place has been
         ("walked_m", "f8"),  # by the camera when the stem was last seen
+        ("recalled_m", "f8"),  # and when it was last brought into the odometry's present frame
+        ("was_at", "f8", 3),  # its point at the end of its last visit, in the odometry's frame of that time
+        ("was_m", "f8"),  # that time; -inf during its first visit
+        ("was_segment", "i8"),
         ("behind_foliage", "f8"),  # share, at the last keyframe
         ("views", "i8"),  # with depth
         ("detections", "i8"),  # views that came from the detector
         ("tall_views", "i8"),  # views in which depth showed wood above SHORTEST_M, or up to the image's top
         ("close_views", "i8"),  # views near enough to tell it from a neighbour on the same line of sight
+        ("visit_views", "i8"),  # views since it last came back into view; 0 once that visit is over
+        ("seen_through", "i8"),  # keyframes, since its last view, on which depth showed nothing in its place
+        ("first_keyframe", "i8"),
         ("last_keyframe", "i8"),
+        ("history", "u8"),  # bit n: whether it was sighted n keyframes before the last
         ("on_ground", "?"),  # whether `foot` comes from the ground's surface
     ],
     align=True,
@@ -38,17 +49,44 @@ LANDMARK = np.dtype(
 Row = Any  # one record of LANDMARK or SIGHTING
 Slopes = tuple[float, float, float, float]
 
-CLOSE_M = 11.0
-CLOSE_PIXEL_M = 0.021
+CLOSE_M = 10.2
+CLOSE_PIXEL_M = 0.0195
 SHORTEST_M = 1.5
+BREAST_M = 1.3  # where stems are compared, whatever height they are listed at
 DEEPEST_M = 3.0  # of a stem that a crest, a thicket or the image's edge may hide
 LEAN_SD = 0.12
 CROOKEDNESS_M = 0.02  # how far a real stem strays from a line
 DRIFT_PER_M = 0.008
 MOST_DRIFT_M = 0.3
 WIDTH_SD = 0.18  # of its logarithm
+GONE_KEYFRAMES = 4  # on which a stem is seen through
 NO_DEPTH_COST = 5.0
+FURTHER_SHARE, DOUBTED_COST = 0.15, 3.0
+REVISIT_DOUBT = 4.0  # a second pass repeats the first one's errors, so the first must not sharpen it much
 REPEATED_ERROR = 3  # a disparity's error lasts for about this many keyframes
+
+
+def points_at(landmarks: np.ndarray, above_foot_m: float | np.ndarray = BREAST_M) -> np.ndarray:
+    """(N, 3) points of the axes, that far along z above their feet."""
+    line, h = landmarks["line"], landmarks["foot"] + above_foot_m
+    return np.column_stack([line[:, :2] + h[:, None] * line[:, 2:], landmarks["height"] + h])
+
+
+def steps_of(landmarks: np.ndarray) -> np.ndarray:
+    """(N, 3) steps along the axes, for each metre of z."""
+    return np.column_stack([landmarks["line"][:, 2:], np.ones(len(landmarks))])
+
+
+def carried(landmarks: np.ndarray, new_from_old: Pose) -> np.ndarray:
+    """The same stems in another frame, whose z is about the same."""
+    moved, steps = landmarks.copy(), steps_of(landmarks) @ new_from_old.rotation.T
+    anchors = new_from_old @ np.column_stack([landmarks["line"][:, :2], landmarks["height"]])
+    moved["line"], moved["height"] = np.hstack([anchors[:, :2], steps[:, :2] / steps[:, 2:]]), anchors[:, 2]
+    for name in ("foot", "top", "lowest"):
+        moved[name] *= steps[:, 2]
+    turn = np.kron(np.eye(2), new_from_old.rotation[:2, :2])
+    moved["covariance"] = turn @ landmarks["covariance"] @ turn.T
+    return moved
 
 
 @inlined
@@ -121,6 +159,13 @@ def drift_m(landmark: Row, walked_m: float) -> float:
 
 
 @inlined
+def history_at(landmark: Row, keyframe: int) -> np.uint64:
+    """Bit n says whether it was sighted n keyframes before `keyframe`."""
+    age = keyframe - landmark.last_keyframe
+    return landmark.history << np.uint64(age) if age < 64 else np.uint64(0)
+
+
+@inlined
 def _column_noise(sighting: Row, scale: float) -> float:
     return 0.6 + ((0.07 if sighting.whole else 0.35) * sighting.width) ** 2 + (CROOKEDNESS_M * scale) ** 2
 
@@ -164,8 +209,13 @@ def match_costs(
             else:
                 error = (sighting.disparity[0] + sighting.disparity[1]) / 2 - scale * pinhole.baseline_m
                 noise = 3 * _disparity_noise(sighting, pinhole, point)
+                misfit = error * error / (_variance(landmark.covariance, by_disparity, drift) + noise)
                 # Heavy-tailed: a stem that is partly hidden takes on some of the depth of what hides it.
-                cost += 5 * np.log1p(error * error / (_variance(landmark.covariance, by_disparity, drift) + noise) / 4)
+                # But what lies well behind it is another stem, and one that is just coming back must fit well.
+                doubted = (
+                    error < -FURTHER_SHARE * scale * pinhole.baseline_m or landmark.visit_views < 2 < landmark.views
+                )
+                cost += DOUBTED_COST * misfit if doubted else 5 * np.log1p(misfit / 4)
             costs[i, j] = cost
     return costs
 
@@ -177,7 +227,7 @@ def _begin(landmark: Row, sighting: Row, world_from_camera: np.ndarray, pinhole:
     landmark.line[0], landmark.line[1], landmark.height = moved(
         vector(world_from_camera[:, 3]), turned(world_from_camera, seen), 1.0
     )
-    landmark.top, landmark.foot = -np.inf, np.nan
+    landmark.top, landmark.foot, landmark.lowest, landmark.sharpest_m = -np.inf, np.nan, np.inf, np.inf
     for axis in range(2):
         landmark.line[2 + axis] = up[axis] / max(up[2], 0.3)
         landmark.covariance[axis, axis], landmark.covariance[2 + axis, 2 + axis] = seen[2] ** 2, LEAN_SD**2
@@ -226,7 +276,9 @@ def _correct_extent(
     h = base if np.isnan(landmark.foot) else landmark.foot
     foot = ground_height(ground, line[0] + line[2] * h, line[1] + line[3] * h) - landmark.height
     # A surface well above bark that is in plain view is a thicket's top, not the ground.
-    if base - DEEPEST_M < foot < height_at_row(anchor, step, pinhole, sighting.confirmed_y[0]) + 0.4:
+    lowest = height_at_row(anchor, step, pinhole, sighting.confirmed_y[0])
+    landmark.lowest = min(landmark.lowest, lowest)
+    if base - DEEPEST_M < foot < lowest + 0.4:
         landmark.foot, landmark.on_ground = foot, True
     elif not landmark.on_ground:
         landmark.foot = h + 0.3 * (base - h) if sighting.base_seen else min(h, base)
@@ -250,16 +302,25 @@ def correct(
     """Correct each of `rows` by the sighting at the same place in `sightings`. A row of zeros is begun from it."""
     for index, row in enumerate(rows):
         landmark, sighting = table[row], sightings[index]
-        landmark.last_keyframe = keyframe
+        landmark.history, landmark.last_keyframe = history_at(landmark, keyframe) | np.uint64(1), keyframe
         if np.isnan(sighting.disparity[0]):
             continue
         if landmark.views == 0:
+            landmark.first_keyframe, landmark.was_m = keyframe, -np.inf
             _begin(landmark, sighting, world_from_camera, pinhole, up)
+        elif landmark.visit_views == 0:
+            for i in range(16):
+                landmark.covariance[i // 4, i % 4] *= REVISIT_DOUBT
         for axis in range(2):
             landmark.covariance[axis, axis] += drift_m(landmark, walked_m) ** 2
             landmark.covariance[2 + axis, 2 + axis] += 0.003**2
-        landmark.walked_m = walked_m
+        landmark.walked_m, landmark.seen_through = walked_m, 0
         landmark.views += 1
+        landmark.visit_views += 1
         landmark.detections += sighting.detected
         _correct_line(landmark, sighting, world_from_camera, pinhole)
         _correct_extent(landmark, sighting, world_from_camera, pinhole, ground)
+        h = landmark.foot + BREAST_M
+        variance = _variance(landmark.covariance, (1.0, 0.0, h, 0.0), 0.0)
+        variance += _variance(landmark.covariance, (0.0, 1.0, 0.0, h), 0.0)
+        landmark.sharpest_m = min(landmark.sharpest_m, np.sqrt(variance))

@@ -1,33 +1,26 @@
 """What a stereo survey remembers: the camera's path and the stems, levelled so that z is up."""
 
-from array import array
-from dataclasses import dataclass, field
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
 
 from stemline.core.pose import Pose
 from stemline.detector.network import Findings
-from stemline.forest.ground import Ground
+from stemline.forest.doubles import once_each
+from stemline.forest.finished_map import finish
+from stemline.forest.ground import CELL_M, REACH_M, Ground
 from stemline.forest.landmarks import Landmarks, PaperLandmarks
-from stemline.forest.listing import mapped_trees
+from stemline.forest.listing import as_trees, breast_points, is_listed, is_stem
+from stemline.forest.memory import Memory
 from stemline.forest.proposals import with_proposals
+from stemline.forest.route import Route
 from stemline.forest.settings import SurveySettings
 from stemline.forest.sightings import Sightings
 from stemline.forest.trees import Tree
 from stemline.motion.odometry import Step
-from stemline.tracking.tracker import Tracker
 
-
-@dataclass
-class _Segment:
-    """A stretch of unbroken odometry. It begins at `start` in that frame, and `levelled_start` on the map."""
-
-    start: np.ndarray
-    levelled_start: np.ndarray
-    level_from_world: Pose = field(default_factory=Pose.identity)
-    poses: array = field(default_factory=lambda: array("d"))
-    ended: list[tuple[np.ndarray, np.ndarray]] = field(default_factory=list)  # ledger and landmark rows
+FORGETTING_KEYFRAMES = 32
 
 
 class InView(NamedTuple):
@@ -43,20 +36,25 @@ class InView(NamedTuple):
 
 class StemMap:
     def __init__(self, settings: SurveySettings, species: tuple[str, ...]) -> None:
-        self._settings, self._species = settings, species
+        self._settings, self._species, self._route = settings, species, Route()
         self.landmarks = (PaperLandmarks if settings.method == "paper" else Landmarks)(settings.range_m)
-        self.tracker = Tracker(self.landmarks, settings.min_sightings, self._remember)
-        self._segments = [_Segment(np.zeros(3), np.zeros(3))]
+        self._memory = Memory(self.landmarks, self._route, settings.min_sightings, settings.method != "paper")
+        self.tracker = self._memory.tracker
+        self._finished: tuple[list[Tree], np.ndarray] | None = None
 
     def add_ground(self, step: Step) -> None:
         """The part of a keyframe's work that needs no detections."""
         assert step.keyframe is not None
-        if step.segment == len(self._segments):
-            self.tracker.end_all()
-            self.landmarks.begin(step.world_from_rectified, self.landmarks.upright.up)
-            start = step.world_from_rectified.translation
-            self._segments.append(_Segment(start, self._segments[-1].level_from_world @ start))
-        self.landmarks.ground.add(step.keyframe.disparity, step.keyframe.pinhole, step.world_from_rectified)
+        pose = step.world_from_rectified
+        if step.segment == len(self._route.segments):
+            self._memory.leave_segment()
+            self.landmarks.begin(pose, self.landmarks.upright.up)
+            self._route.restart(pose.translation)
+        cells = self.landmarks.ground.cells
+        if self.landmarks.keyframes % FORGETTING_KEYFRAMES == 0:  # by a return, drift will have moved that ground
+            x, y, _ = pose.translation / CELL_M
+            cells["weight"][(cells["column"] - x) ** 2 + (cells["row"] - y) ** 2 > (1.2 * REACH_M / CELL_M) ** 2] = 0
+        self.landmarks.ground.add(step.keyframe.disparity, step.keyframe.pinhole, pose)
 
     def sight(self, findings: Findings, step: Step) -> Sightings:
         """Check a keyframe's detections against its depth, add what they miss, and learn from them which way is up."""
@@ -66,15 +64,21 @@ class StemMap:
         if self._settings.method != "paper":
             stems = with_proposals(findings, keyframe.disparity, keyframe.pinhole)
         sightings = Sightings.of(stems, keyframe, upright.up @ pose.rotation, upright.sd_rad, len(findings.stems))
-        upright.add(sightings, keyframe.pinhole, pose)
-        segment, level = self._segments[-1], upright.level_from_world()
-        segment.level_from_world = Pose(level.rotation, segment.levelled_start - level @ segment.start)
+        self.level(sightings, step)
         return sightings
 
+    def level(self, sightings: Sightings, step: Step) -> None:
+        assert step.keyframe is not None
+        self.landmarks.upright.add(sightings, step.keyframe.pinhole, step.world_from_rectified)
+        self._route.segments[-1].settle(self.landmarks.upright.level_from_world())
+
     def place(self, step: Step) -> Pose:
-        """Add a frame to the path, and give its pose on the map as it is levelled now."""
-        self._segments[-1].poses.frombytes(step.world_from_camera.as_matrix()[:3].tobytes())
-        return self._segments[-1].level_from_world @ step.world_from_camera
+        """Add a frame to the path, once the tracker has taken it, and give its pose on the map as it is now."""
+        self._finished = None
+        self._route.add(step, self.landmarks.walked_m)
+        if step.keyframe:
+            self._memory.update(step.world_from_rectified.translation)
+        return self._route.segments[-1].map_from_world @ step.world_from_camera
 
     def in_view(self) -> InView:
         """For a keyframe, once the tracker has taken its sightings."""
@@ -84,27 +88,45 @@ class StemMap:
 
     def trees_in_view(self) -> list[Tree]:
         """Those of a keyframe's stems that would be listed, in the frame of the pose that `place` gives."""
-        rows, number, level = self.landmarks.in_view()[0], len(self._segments) - 1, self._segments[-1].level_from_world
-        limits = (self._settings.min_sightings, self._settings.breast_height_m, self._species)
-        return mapped_trees(self.tracker.ledger[rows], self.landmarks.table[rows], number, level, *limits)
+        settings, segment = self._settings, self._route.segments[-1]
+        stems = self._memory.followed(self.landmarks.in_view()[0])
+        stems = stems[is_listed(stems, settings.min_sightings)]
+        points = breast_points(stems["landmark"], segment.level.rotation[2], settings.breast_height_m)
+        anchored = np.full(len(stems), segment.group == 0)
+        return as_trees(stems, segment.map_from_world @ points, anchored, settings.min_sightings, self._species)
 
     def trajectory(self) -> list[Pose]:
-        return [
-            segment.level_from_world @ Pose.from_matrix(matrix)
-            for segment in self._segments
-            for matrix in np.array(segment.poses).reshape(-1, 3, 4)
-        ]
+        return [Pose.from_matrix(matrix) for matrix in self._finish()[1]]
 
     def trees(self) -> list[Tree]:
-        trees = []
-        limits = (self._settings.min_sightings, self._settings.breast_height_m, self._species)
-        for number, segment in enumerate(self._segments):
-            live = [(self.tracker.ledger, self.landmarks.table)] if segment is self._segments[-1] else []
-            for ledger, landmarks in segment.ended + live:
-                trees += mapped_trees(ledger, landmarks, number, segment.level_from_world, *limits)
-        return trees
+        return list(self._finish()[0])
 
-    def _remember(self, rows: np.ndarray) -> None:
-        rows = rows[self.tracker.ledger["sightings"][rows] >= self._settings.min_sightings]
-        if len(rows):
-            self._segments[-1].ended.append((self.tracker.ledger[rows], self.landmarks.table[rows]))
+    def _finish(self) -> tuple[list[Tree], np.ndarray]:
+        """Works on copies, so that asking changes nothing that follows."""
+        if self._finished is not None:
+            return self._finished
+        settings, route, stems, visits = self._settings, copy(self._route), self._memory.stems(), self._memory.visits()
+        stems = stems[is_stem(stems, settings.min_sightings)]
+        stems = stems[np.argsort(stems["entry"]["track_id"])]
+        ids, listed = stems["entry"]["track_id"], is_listed(stems, settings.min_sightings)
+        same = {}
+        if found := self._memory.recognise():  # a walk may end just as it returns
+            route.segments = list(route.segments)
+            route.join(int(found.old["landmark"]["was_segment"][0]), found.old_from_new)
+            same = dict(zip(found.new_ids.tolist(), found.old["entry"]["track_id"].tolist(), strict=True))
+            old, new = np.searchsorted(ids, [list(same.values()), list(same)])
+            listed[old] |= listed[new]
+            stems, ids, listed = (np.delete(column, new) for column in (stems, ids, listed))
+
+        final_ids = map(self.tracker.final_id, visits["entry"]["track_id"].tolist())
+        visit_ids = np.array([same.get(track_id, track_id) for track_id in final_ids], int)
+        order = np.lexsort((visits["landmark"]["walked_m"], visit_ids))
+        order = order[np.isin(visit_ids[order], ids)]
+        stem_of_visit = np.unique(visit_ids[order], return_inverse=True)[1]
+        poses, points, groups = finish(route, visits[order], stem_of_visit, settings.breast_height_m)
+        stems["segment"] = visits["segment"][order][np.unique(stem_of_visit, return_index=True)[1]]
+        if settings.method != "paper":
+            listed[listed] = once_each(stems["landmark"][listed], points[listed], groups[listed])
+        trees = as_trees(stems[listed], points[listed], groups[listed] == 0, settings.min_sightings, self._species)
+        self._finished = trees, poses
+        return self._finished

@@ -1,4 +1,4 @@
-"""Where the mapped stems lie in the current image, what hides them, and which of them are one stem."""
+"""Where the mapped stems lie in the current image, what hides them, and which of them are not there."""
 
 import numpy as np
 
@@ -11,7 +11,8 @@ from stemline.forest.stem_filter import drift_m, height_at_row, line_in_camera, 
 BASE_X, BASE_Y, TOP_X, TOP_Y, WIDTH, BASE_DISPARITY, TOP_DISPARITY, SLACK = range(8)
 NEAREST_M = 0.25
 SAMPLED_ROWS = 12
-GHOST_KEYFRAMES = 2
+PROBED_M = (1.0, 2.4)  # above the foot: over a stump, under the crown
+THINNEST_PROBED_PX = 7
 UNSEEN_TOP_M = 3.0  # how much further a stem is drawn when its top has never been in view
 
 
@@ -98,28 +99,39 @@ def visible_shares(
 
 
 @kernel
-def find_doubles(table: np.ndarray, rows: np.ndarray, keyframe: int) -> np.ndarray:
-    """(older, newer) pairs among `rows` that stand in one place, as far as their uncertainty can tell."""
-    pairs, count, used = np.empty((len(rows), 2), np.int64), 0, np.zeros(len(rows), np.bool_)
-    for i in range(len(rows)):
-        for j in range(i + 1, len(rows)):
-            a, b = table[rows[i]], table[rows[j]]
-            if used[i] or used[j] or max(a.last_keyframe, b.last_keyframe) != keyframe:
+def seen_through(
+    table: np.ndarray,
+    rows: np.ndarray,
+    world_from_camera: np.ndarray,
+    pinhole: Pinhole,
+    disparity: np.ndarray,
+    walked_m: float,
+) -> np.ndarray:
+    """Whether depth shows only things behind each stem, with no room for it anywhere that drift may have put it.
+
+    A pixel without depth leaves room, so darkness, glare and a mask prove nothing.
+    """
+    through = np.zeros(len(rows), np.bool_)
+    at_one_px = pinhole.focal_px * pinhole.baseline_m
+    for index, row in enumerate(rows):
+        landmark = table[row]
+        anchor, step = line_in_camera(landmark, world_from_camera)
+        slack_m = 0.1 + 2 * landmark.sharpest_m + drift_m(landmark, walked_m)
+        tried = empty = 0
+        for above_m in np.linspace(PROBED_M[0], PROBED_M[1], SAMPLED_ROWS):
+            point = moved(anchor, step, landmark.foot + above_m)
+            scale, width = pinhole.focal_px / point[2], width_px(landmark, point, pinhole)
+            x, y = pinhole.centre_x_px + scale * point[0], pinhole.centre_y_px + scale * point[1]
+            if point[2] < 1 or width < THINNEST_PROBED_PX or not 0 <= y < len(disparity):
                 continue
-            h = b.height - a.height
-            dx, dy = a.line[0] + h * a.line[2] - b.line[0], a.line[1] + h * a.line[3] - b.line[1]
-            # Two that were just seen side by side are one only if their wood overlaps.
-            doubt = 0.0 if a.last_keyframe == b.last_keyframe else 9.0
-            wood = (0.4 * (a.diameter + b.diameter)) ** 2
-            unseen = a if a.last_keyframe < keyframe else b
-            if keyframe - unseen.last_keyframe >= GHOST_KEYFRAMES:
-                # Left behind by a better track. Its errors came from a neighbour's pixels, and exceed its covariance.
-                doubt, wood = 20.0, wood + 2 * min(unseen.covariance[0, 0] + unseen.covariance[1, 1], 0.06)
-            xx = wood + doubt * (a.covariance[0, 0] + b.covariance[0, 0])
-            yy = wood + doubt * (a.covariance[1, 1] + b.covariance[1, 1])
-            xy = doubt * (a.covariance[0, 1] + b.covariance[0, 1])
-            settled = min(a.views, b.views) >= 2 or doubt == 0
-            if settled and dx * dx * yy - 2 * dx * dy * xy + dy * dy * xx < xx * yy - xy * xy:
-                pairs[count, 0], pairs[count, 1], used[i], used[j] = rows[i], rows[j], True, True
-                count += 1
-    return pairs[:count]
+            behind = min(at_one_px / (point[2] + slack_m + 0.7), at_one_px / point[2] - 1.0)
+            run = longest = 0
+            for column in range(int(x - width / 2 - slack_m * scale), int(x + width / 2 + slack_m * scale) + 1):
+                run = 0 if disparity_at(disparity, column, y) < behind else run + 1
+                longest = max(longest, run)
+            tried += 1
+            empty += longest < 0.5 * width
+            if tried - empty > SAMPLED_ROWS // 3:
+                break
+        through[index] = empty >= max(SAMPLED_ROWS // 3, 2 * (tried - empty))
+    return through

@@ -17,7 +17,7 @@ class Prediction(NamedTuple):
 
 
 class TrackModel(ABC):
-    """Holds one row of `table` for each track, oldest first."""
+    """Holds one row of `table` for each track."""
 
     table: np.ndarray
     gate: float  # a pair that costs this much is no match
@@ -49,7 +49,7 @@ class TrackModel(ABC):
         return np.zeros(len(self.table), bool)
 
     def merge_doubles(self) -> list[tuple[int, int]]:
-        """Fold together tracks that are one thing, and give their (older, newer) rows."""
+        """Give the pairs of rows that are one thing, each folded into its first."""
         return []
 
 

@@ -73,12 +73,47 @@ class Tracker:
             matched, found = match(self.model.cost(prediction, detections), self.model.gate)
             self._correct(prediction, matched, detections, found)
             self._start(detections, found)
-            self._end(self._merge_doubles() | self._given_up())
+            self.merge(self.model.merge_doubles())
+            self.end(self._given_up())
         return self._tracks(self.model.predict())
 
     def end_all(self) -> None:
         """For when the motion since the last frame is unknown, so that no track can be predicted."""
-        self._end(np.ones(len(self.ledger), bool))
+        self.end(np.ones(len(self.ledger), bool))
+
+    def end(self, ending: np.ndarray) -> None:
+        if ending.any():
+            if self._on_end:
+                self._on_end(np.flatnonzero(ending))
+            for track_id in self.ledger["track_id"][ending].tolist():
+                del self._ballots[track_id]
+            self.set_aside(ending)
+
+    def set_aside(self, leaving: np.ndarray) -> None:
+        """Stop following some tracks without ending them. Whoever keeps their rows may `take_back` them."""
+        self.ledger = self.ledger[~leaving]
+        self.model.keep(~leaving)
+
+    def take_back(self, entries: np.ndarray, rows: np.ndarray) -> None:
+        self.ledger = np.concatenate([self.ledger, entries])
+        self.model.table = np.concatenate([self.model.table, rows])
+
+    def merge(self, pairs: list[tuple[int, int]]) -> None:
+        """Of each pair of rows, which the model has folded into the first, make one track with the older id."""
+        if not pairs:
+            return
+        absorbed = np.zeros(len(self.ledger), bool)
+        for first, second in pairs:
+            kept, gone = self.ledger[first], self.ledger[second]
+            older, newer = sorted((int(kept["track_id"]), int(gone["track_id"])))
+            kept["track_id"] = self._merged[newer] = older
+            kept["class_id"], kept["class_confidence"] = self._ballots[older].absorb(self._ballots.pop(newer))
+            kept["sightings"] += gone["sightings"]
+            kept["misses"] = min(kept["misses"], gone["misses"])  # one was missed whenever the other took the match
+            kept["misses_in_a_row"] = min(kept["misses_in_a_row"], gone["misses_in_a_row"])
+            kept["last_keyframe"] = max(kept["last_keyframe"], gone["last_keyframe"])
+            absorbed[second] = True
+        self.set_aside(absorbed)
 
     def final_id(self, track_id: int) -> int:
         """The id that a track has now. Of two tracks that turn out to be one thing, the older id stays."""
@@ -117,19 +152,6 @@ class Tracker:
             )
         self.ledger[rows] = entries
 
-    def _merge_doubles(self) -> np.ndarray:
-        absorbed = np.zeros(len(self.ledger), bool)
-        for older, newer in self.model.merge_doubles():
-            kept, gone = self.ledger[older], self.ledger[newer]
-            self._merged[int(gone["track_id"])] = int(kept["track_id"])
-            ballots = self._ballots[int(kept["track_id"])], self._ballots[int(gone["track_id"])]
-            kept["class_id"], kept["class_confidence"] = ballots[0].absorb(ballots[1])
-            kept["sightings"] += gone["sightings"]
-            kept["misses_in_a_row"] = min(kept["misses_in_a_row"], gone["misses_in_a_row"])
-            kept["last_keyframe"] = max(kept["last_keyframe"], gone["last_keyframe"])
-            gone["sightings"], absorbed[newer] = 0, True
-        return absorbed
-
     def _given_up(self) -> np.ndarray:
         ledger = self.ledger
         doubtful = (ledger["misses_in_a_row"] >= UNCONFIRMED_MISSES) | (
@@ -137,15 +159,6 @@ class Tracker:
         )
         unconfirmed = ledger["sightings"] < self.min_sightings
         return (unconfirmed & doubtful) | (ledger["misses_in_a_row"] > self.model.patience) | self.model.out_of_reach()
-
-    def _end(self, ending: np.ndarray) -> None:
-        if ending.any():
-            if self._on_end:
-                self._on_end(np.flatnonzero(ending))
-            for track_id in self.ledger["track_id"][ending].tolist():
-                del self._ballots[track_id]
-            self.ledger = self.ledger[~ending]
-            self.model.keep(~ending)
 
     def _tracks(self, prediction: Prediction) -> list[Track]:
         tracks = []

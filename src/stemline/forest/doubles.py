@@ -1,0 +1,114 @@
+"""Which landmarks are one stem, and what becomes of them."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from stemline.core.compute import inlined, kernel
+from stemline.forest.stem_filter import GONE_KEYFRAMES, Row, drift_m, history_at
+
+GHOST_KEYFRAMES = 2
+APART_KEYFRAMES = 4  # sighted side by side this often, two are two unless their wood overlaps
+LIKE_DIAMETERS = 1.4
+UNRECOGNISED_M = 0.5  # between a stem and itself on a return that closed no loop
+FURTHEST_DOUBLE_M = 1.0
+
+
+@kernel
+def find_doubles(table: np.ndarray, rows: np.ndarray, keyframe: int, walked_m: float) -> np.ndarray:
+    """Pairs among `rows` that stand in one place, as far as their uncertainty can tell."""
+    pairs, count, used = np.empty((len(rows), 2), np.int64), 0, np.zeros(len(rows), np.bool_)
+    for i in range(len(rows)):
+        for j in range(i + 1, len(rows)):
+            a, b = table[rows[i]], table[rows[j]]
+            if used[i] or used[j] or max(a.last_keyframe, b.last_keyframe) != keyframe:
+                continue
+            if _are_one(a, b, walked_m) if a.last_keyframe == keyframe else _are_one(b, a, walked_m):
+                pairs[count, 0], pairs[count, 1], used[i], used[j] = rows[i], rows[j], True, True
+                count += 1
+    return pairs[:count]
+
+
+@kernel
+def _are_one(seen: Row, other: Row, walked_m: float) -> bool:
+    """`seen` was sighted on this keyframe."""
+    z = (seen.height + other.height) / 2
+    dx = seen.line[0] + (z - seen.height) * seen.line[2] - other.line[0] - (z - other.height) * other.line[2]
+    dy = seen.line[1] + (z - seen.height) * seen.line[3] - other.line[1] - (z - other.height) * other.line[3]
+    unseen = seen.last_keyframe - other.last_keyframe
+    wood, doubt = _wood_m(seen, other) ** 2, 9.0
+    if other.seen_through >= GONE_KEYFRAMES:
+        return seen.visit_views >= 2 * GONE_KEYFRAMES and dx * dx + dy * dy < wood
+    if unseen == 0 or _are_seen_apart(seen, other):
+        doubt = 0.0
+    elif min(seen.views, other.views) < 2:
+        return False
+    elif unseen >= GHOST_KEYFRAMES:
+        # Left behind by a better track. Its errors came from a neighbour's pixels, and exceed its covariance.
+        doubt, wood = 20.0, wood + 2 * min(other.covariance[0, 0] + other.covariance[1, 1], 0.06)
+        if _are_alike(seen, other) and other.visit_views == 0 and seen.first_keyframe > other.last_keyframe:
+            wood += 2 * drift_m(other, walked_m) ** 2
+    xx = wood + doubt * (seen.covariance[0, 0] + other.covariance[0, 0])
+    yy = wood + doubt * (seen.covariance[1, 1] + other.covariance[1, 1])
+    xy = doubt * (seen.covariance[0, 1] + other.covariance[0, 1])
+    return dx * dx * yy - 2 * dx * dy * xy + dy * dy * xx < xx * yy - xy * xy
+
+
+@kernel
+def _are_seen_apart(a: Row, b: Row) -> bool:
+    keyframe = max(a.last_keyframe, b.last_keyframe)
+    both, together = history_at(a, keyframe) & history_at(b, keyframe), 0
+    while both:
+        both, together = both & (both - np.uint64(1)), together + 1
+    return together >= APART_KEYFRAMES
+
+
+@inlined
+def _are_alike(a: Row, b: Row) -> bool:
+    return 1 / LIKE_DIAMETERS < a.diameter / b.diameter < LIKE_DIAMETERS
+
+
+@inlined
+def _wood_m(a: Row, b: Row) -> float:
+    """Two axes closer than this are in one stem."""
+    return 0.4 * (a.diameter + b.diameter)
+
+
+def once_each(landmarks: np.ndarray, points_m: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """False for each double that shows only on the finished map. `landmarks` are oldest first."""
+    pairs = KDTree(points_m[:, :2]).query_pairs(FURTHEST_DOUBLE_M, output_type="ndarray")
+    pairs = pairs[groups[pairs[:, 0]] == groups[pairs[:, 1]]]
+    kept = np.ones(len(landmarks), bool)
+    _drop_doubles(landmarks, points_m, pairs[np.lexsort(pairs.T)], kept)
+    return kept
+
+
+@kernel
+def _drop_doubles(landmarks: np.ndarray, points_m: np.ndarray, pairs: np.ndarray, kept: np.ndarray) -> None:
+    for older, newer in pairs:
+        a, b = landmarks[older], landmarks[newer]
+        reach_m = _wood_m(a, b)
+        if _are_alike(a, b) and not _are_seen_apart(a, b):
+            unrecognised = a.last_keyframe < b.first_keyframe
+            reach_m = max(reach_m + 1.5 * max(a.sharpest_m, b.sharpest_m), UNRECOGNISED_M * unrecognised)
+        gap_m = np.hypot(points_m[older, 0] - points_m[newer, 0], points_m[older, 1] - points_m[newer, 1])
+        if kept[older] and kept[newer] and gap_m < reach_m:
+            gone = a.seen_through >= GONE_KEYFRAMES, b.seen_through >= GONE_KEYFRAMES
+            kept[older if gone[0] > gone[1] or (gone[0] == gone[1] and 2 * a.views < b.views) else newer] = False
+
+
+def fold(table: np.ndarray, pairs: list[tuple[int, int]]) -> None:
+    """Give the first of each pair of rows the counts of both, and the line of the later visit, or the sharper."""
+    for pair in pairs:
+        both = table[list(pair)]
+        vagueness = np.trace(both["covariance"][:, :2, :2], axis1=1, axis2=2)
+        age_m = np.where(both["visit_views"] > 0, -np.inf, -both["walked_m"])
+        one = both[np.lexsort((vagueness, age_m, both["seen_through"] > 0))[0]].copy()
+        for name in ("was_at", "was_m", "was_segment", "recalled_m"):
+            one[name] = both[name][np.argmin(np.where(both["was_m"] < 0, np.inf, both["was_m"]))]
+        for name in ("views", "visit_views", "detections", "tall_views", "close_views"):
+            one[name] = both[name].sum()
+        for name in ("first_keyframe", "sharpest_m"):
+            one[name] = both[name].min()
+        one["lowest"] = (both["lowest"] - both["foot"]).min() + one["foot"]
+        one["last_keyframe"], one["history"] = both[np.argmax(both["last_keyframe"])][["last_keyframe", "history"]]
+        table[pair[0]] = one
