@@ -61,7 +61,7 @@ def live_marks():
     for name, prescription in PRESCRIPTIONS.items():
         for length_m in (40, 400):
             shares = []
-            for seed in range(100, 120):
+            for seed in range(200, 220):
                 trees = strip(seed, length_m)
                 shown, listed = walk(trees, length_m, prescription)[0].shown(), TreeList.from_trees(trees)
                 live, best = (thin(listed, prescription, Area(STRIP_M * length_m), 0, s) for s in (shown, None))

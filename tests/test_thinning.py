@@ -247,6 +247,14 @@ def test_a_tree_seen_twice_is_counted_once_and_is_not_cut_for_crowding_itself():
     assert marker.residual.after == pytest.approx(100 * math.pi * (30**2 + 10**2) / 40_000)
 
 
+def test_a_stem_beyond_the_seen_area_neither_counts_nor_is_marked():
+    marker, trees = LiveMarker(Prescription(spacing_m=3)), [tree(1, 0, 0, 30), tree(2, 9, 0, 20)]
+    marker.update(trees, 100, [True, False])
+    assert (list(marker.shown()), marker.residual.before) == (["1"], pytest.approx(100 * basal_m2(trees[:1])))
+    marker.update(trees, 200, [True, True])
+    assert (list(marker.shown()), marker.residual.before) == (["1", "2"], pytest.approx(50 * basal_m2(trees)))
+
+
 def test_the_overlay_tells_cut_from_leave_by_colour_and_by_word():
     marker = LiveMarker(Prescription(spacing_m=3))
     marker.update([tree(1, 0, 0, 30), tree(2, 1, 0, 20)], 100)

@@ -1,5 +1,6 @@
 """Cut or leave while walking, before the stand is known."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -15,6 +16,7 @@ from stemline.forest.trees import Tree
 
 LEAST_TREES = 3  # before any is ranked
 CATCH_UP = 4.0  # how strongly cutting that is overdue, or ahead, moves the size limit
+RESERVE_DEVIATIONS = 0.5
 CLASS_CM, CLASSES = 0.5, 600
 TWIN_M, TWIN_SHARE = 0.5, 0.15  # so near and so alike, a new track may be a marked tree again
 AUDITED = 32  # earlier trees checked for merges on each keyframe
@@ -43,7 +45,7 @@ class LiveMarker:
     """Marks the trees in view. A mark is for good, and a keyframe costs the same however many trees came before.
 
     The trees so far give the size limit at which cutting would meet the target. No cut is marked that takes the running
-    residual under the target: such a tree waits without a mark, as does one whose size or species is in doubt.
+    residual too near the target: such a tree waits without a mark, as does one whose size or species is in doubt.
     """
 
     def __init__(self, prescription: Prescription, final_id: Callable[[int], int] = lambda track_id: track_id) -> None:
@@ -57,8 +59,15 @@ class LiveMarker:
         self._total = self._cut = self._seen_m2 = 0.0
         self._count = self._count_inside = 0
 
-    def update(self, trees: Sequence[Tree], seen_m2: float) -> None:
-        """With a keyframe's `View.trees` and `View.seen_m2`."""
+    def update(self, trees: Sequence[Tree], seen_m2: float, in_seen_area: Sequence[bool] | None = None) -> None:
+        """With a keyframe's trees, the area seen so far, and which of the trees stand in it (by default all).
+
+        A camera finds stems beyond the ground that it sees well. Counting them would overstate the stand, and too much
+        would be cut. They wait without a mark.
+        """
+        if in_seen_area is not None:
+            placed = zip(trees, in_seen_area, strict=True)
+            trees = [tree for tree, inside in placed if inside or self._final_id(tree.tree_id) in self._entries]
         self._seen_m2 = seen_m2
         for track_id in self._in_view:
             self._follow_merge(track_id)
@@ -101,7 +110,7 @@ class LiveMarker:
             if track_id not in self._entries:
                 self._audit.append(track_id)
             stands, inside = dbh_cm[row] > 0 and not trees.removed[row], protections[row] != OUTSIDE_BOUNDARY
-            entry = _Entry(amounts[row], dbh_cm[row], classes[row], stands, inside, not protections[row])
+            entry = _Entry(float(amounts[row]), dbh_cm[row], classes[row], stands, inside, not protections[row])
             self._book(track_id, -1)
             self._entries[track_id] = entry
             self._book(track_id, 1)
@@ -162,7 +171,7 @@ class LiveMarker:
             else:
                 self._show(track_id, xy, Mark(LEAVE, "it has room" if rules.target is None else NEEDED))
         for track_id, xy, reason in reversed(to_cut):
-            if self._entries[track_id].amount <= self._excess() - self._cut + 1e-9 and track_id not in self._marks:
+            if self._entries[track_id].amount <= self._spare() + 1e-9 and track_id not in self._marks:
                 self._show(track_id, xy, Mark(CUT, reason))
 
     def _protections_at(self, trees: TreeList, deviations: float) -> np.ndarray:
@@ -172,12 +181,18 @@ class LiveMarker:
     def _excess(self) -> float:
         return self._total - (self.prescription.target or 0) * self._area_ha
 
+    def _spare(self) -> float:
+        """What may be cut now. The ground ahead may be thinner, and a cut cannot be undone, so some is held back."""
+        typical = max(self._total, 0) / max(self._count_inside, 1)
+        chance_sd = math.sqrt((self.prescription.target or 0) * self._area_ha * typical)
+        return self._excess() - self._cut - RESERVE_DEVIATIONS * chance_sd
+
     def _last_class_to_cut(self) -> int | None:
         if self.prescription.target is None:
             return -1
         if self._count_inside < LEAST_TREES or not self._area_ha:
             return None
-        wanted = self._excess() + CATCH_UP * (self._excess() - self._cut)
+        wanted = self._excess() + CATCH_UP * self._spare()
         return int(np.searchsorted(np.cumsum(self._free_amounts), wanted, side="right")) - 1
 
     def _has_twin(self, track_id: int, xy: list[float]) -> bool:
