@@ -29,7 +29,7 @@ PAIR_SD_PX = 0.08  # of rows that were lined up on one pair
 ROW_CREEP_PX = 0.01
 PROBES = 128
 LEAST_SPEED_M_S = 0.1
-LEAST_AHEAD_SHARE = 0.03
+LEAST_AHEAD_SHARE, LEAST_AHEAD_PX = 0.03, 0.25  # of the baseline, and of the usual disparity
 LATE_DOUBT = 0.1  # of the way that a late camera has gone, what may be left in its disparities
 ROLLING_SKEW_PX = 1.2
 SCALE_SD_PER_SKEW_PX = 0.0005
@@ -222,5 +222,6 @@ class Calibrator:
     def _delay_s(self) -> float:
         """Of the right camera, from how far ahead it stands at each speed. 0 if noise explains that."""
         product, squared = self._ahead_by_speed, self._speed_squared.value or 1.0
-        is_real = abs(product.value) / squared**0.5 > LEAST_AHEAD_SHARE * (1 + 2 / max(product.seen, 1))
+        least_share = max(LEAST_AHEAD_SHARE, LEAST_AHEAD_PX / self._disparity_px.value)
+        is_real = abs(product.value) / squared**0.5 > least_share * (1 + 2 / max(product.seen, 1))
         return product.value / squared * self._pinhole.baseline_m if is_real else 0.0
