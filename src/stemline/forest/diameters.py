@@ -21,6 +21,8 @@ from stemline.motion.odometry import Step
 VISIT_GAP_M = 8.0  # of walking; the odometry is trusted as a baseline only within a visit
 MOST_VIEWS = 48
 VAGUEST_SHARE, VAGUEST_CM = 0.12, 2.0
+TAPER_GAIN = 1.07  # the detector gives the width further up the stem
+MOST_UNLIKE = 1.4  # a diameter and the detector's rough one
 FOOT_SD_M = {True: 0.1, False: 0.5}  # by whether the ground was seen there
 
 
@@ -103,11 +105,13 @@ class Diameters:
         stems = [self._stems.get(track_id) or _Stem() for track_id in track_ids]
         girths = [girth for stem in stems for girth in stem.girths]
         girths += [self._girth(self._visits[track_id]) for track_id in track_ids if track_id in self._visits]
-        girth, lean_deg = combined(girths), stems[0].lean_deg
+        rough_cm, lean_deg = TAPER_GAIN * (tree.rough_dbh_cm or np.nan), stems[0].lean_deg
+        girth = combined([girth for girth in girths if rough_cm / MOST_UNLIKE < girth.dbh_cm < rough_cm * MOST_UNLIKE])
         if girth and girth.sd_cm <= max(VAGUEST_SHARE * girth.dbh_cm, VAGUEST_CM):
             return replace(tree, dbh_cm=girth.dbh_cm, dbh_sd_cm=girth.sd_cm, lean_deg=lean_deg, rough_dbh_cm=None)
-        why = "its views are too few or disagree" if girth else FAULTS[max(1, *(stem.fault for stem in stems))]
-        return replace(tree, lean_deg=lean_deg, reason="; ".join(filter(None, (f"not measured: {why}", tree.reason))))
+        why = "its views are too few or disagree" if girths else FAULTS[max(1, *(stem.fault for stem in stems))]
+        reason = "; ".join(filter(None, (f"not measured: {why}", tree.reason)))
+        return replace(tree, lean_deg=lean_deg, rough_dbh_cm=rough_cm, reason=reason)
 
     def _girth(self, visit: _Visit) -> Girth:
         place = (visit.direction, visit.breast_point - visit.origin, FOOT_SD_M[visit.on_ground])
@@ -130,7 +134,7 @@ def _aim(
     """Where each stem's breast height is: along the stem, from the ground on its uphill side."""
     for row, landmark in enumerate(landmarks):
         anchor, step = line_in_camera(landmark, world_from_camera)
-        line, foot, radius = landmark.line, landmark.foot, landmark.diameter / 2
+        line, foot, radius = landmark.line, landmark.foot, TAPER_GAIN * landmark.diameter / 2
         rise = uphill_rise(ground, line[0] + foot * line[2], line[1] + foot * line[3], unit((line[2], line[3], 1.0)))
         point = moved(anchor, step, foot + (breast_height_m + rise * radius) / np.sqrt(dot(step, step)))
         for axis in range(3):

@@ -9,6 +9,7 @@ from stemline.forest.edge_scores import QUIET, Weights, cues_of, edge_scores, sh
 from stemline.forest.strips import (
     BAND_HEIGHTS_M,
     BANDS,
+    BEHIND,
     LEFT,
     NO_MASK,
     RIGHT,
@@ -50,6 +51,7 @@ TOO_FAR, OUT_OF_VIEW, HIDDEN, NO_EDGES = range(1, 5)
 FEWEST_BANDS = 3
 THINNEST_PX, LEAST_DISPARITY_PX = 3.5, 2.5
 BEND_COST = 1.5
+FLANK_CELLS, NEARER_PX, NEARER_SHARE = 4, 0.3, 0.02
 SHARED_DOUBT = 0.05  # an edge that is vague in one band tends to be misplaced alike in the next
 Images = tuple[np.ndarray, np.ndarray, np.ndarray]  # left, right, disparity
 
@@ -87,7 +89,21 @@ def _trace(scores: np.ndarray, clear: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 
 @kernel
-def weighted_middle(values: np.ndarray, variances: np.ndarray) -> tuple[float, float, np.ndarray]:
+def _is_flanked(rows: np.ndarray, left: float, right: float, nearer_px: float) -> bool:
+    """Whether something nearer lies just outside an edge, which may then be that thing's edge and not the stem's."""
+    cells = rows.shape[2]
+    for first in (int(cells / 2 - left) - 1 - FLANK_CELLS, int(cells / 2 + right) + 1):
+        nearer = 0
+        for row in range(ROWS):
+            for cell in range(max(first, 0), min(first + FLANK_CELLS, cells)):
+                nearer += rows[row, BEHIND, cell] < -nearer_px
+        if 2 * nearer > ROWS * FLANK_CELLS:
+            return True
+    return False
+
+
+@kernel
+def _weighted_middle(values: np.ndarray, variances: np.ndarray) -> tuple[float, float, np.ndarray]:
     """A mean that forgets outliers, its deviation by the values' own scatter, and the weights that gave it."""
     known = values[~np.isnan(values)]
     middle, weights, scatter = quantile(known, 0.5), np.zeros(len(values)), 0.0
@@ -123,7 +139,7 @@ def _bark_shift(strips: np.ndarray, bands: np.ndarray, half: float) -> tuple[flo
     shifts = np.where(contrasts > 0, pulls / contrasts, np.nan)
     if np.isnan(shifts).all():
         return 0.0, np.inf
-    shift, sd, _ = weighted_middle(shifts, 0.08**2 + 2 * QUIET / contrasts)
+    shift, sd, _ = _weighted_middle(shifts, 0.08**2 + 2 * QUIET / contrasts)
     return shift, sd
 
 
@@ -137,12 +153,17 @@ def _fit_edges(
     half = half_width_px(point, outline.radius, pinhole) / pitch
     scores = edge_scores(cues_of(strips, half, clear), weights)
     (left, left_variance), (right, right_variance) = _trace(scores[0], clear), _trace(scores[1], clear)
+    nearer_px = NEARER_PX + NEARER_SHARE * pinhole.focal_px * pinhole.baseline_m / point[2]
+    traced = np.sum(~np.isnan(left + right))
+    for band in range(BANDS):
+        if not np.isnan(left[band] + right[band]) and _is_flanked(strips[band], left[band], right[band], nearer_px):
+            left[band] = np.nan
     clear[:] = ~np.isnan(left + right)
-    if clear.sum() < FEWEST_BANDS:
-        outline.fault = NO_EDGES
+    if clear.sum() < max(FEWEST_BANDS, traced / 3):
+        outline.fault = HIDDEN if traced >= FEWEST_BANDS else NO_EDGES
         return
     variances = 0.5 * (left_variance + right_variance) + (2 * half) ** 2 * (0.01**2 + (TAPER_SD * BAND_HEIGHTS_M) ** 2)
-    width, width_sd, shares = weighted_middle(left + right, variances)
+    width, width_sd, shares = _weighted_middle(left + right, variances)
     middle = np.nansum(shares * (right - left)) / 2
     x, outline.y, _ = project(point, point, 0.0, pinhole)
     outline.x[0], outline.x[1] = x + (middle - width / 2) * pitch, x + (middle + width / 2) * pitch

@@ -30,6 +30,7 @@ FOOT_SD_M = {True: 0.15, False: 0.4}  # by whether the foot was seen
 FRAMED_M = 0.3  # of stem that is needed above and below the place of measuring
 STEMS_FOR_UP = 4  # with fewer, a stem's lean cannot be told from the camera's tilt
 SHORTEST_ABOVE_M = 0.1  # what ends this near breast height is a stump
+TOUCHING_PX = 2.0
 UP = np.array([0, 0, 1.0])
 
 
@@ -76,8 +77,9 @@ def measure(
     detections = with_proposals(findings, keyframe.disparity, keyframe.pinhole)
     sightings = Sightings.of(detections, keyframe, UP @ pose.rotation, upright.sd_rad, len(findings.stems))
     upright.add(sightings, keyframe.pinhole, pose)
-    ground.add(keyframe.disparity, keyframe.pinhole, pose)
-    shot = _Shot(keyframe, pose, upright, ground, settings, odometry.calibration)
+    if height_m > 0:  # with no ground in view, foliage would pass for it
+        ground.add(keyframe.disparity, keyframe.pinhole, pose)
+    shot = _Shot(keyframe, sightings.table, pose, upright, ground, settings, odometry.calibration)
 
     stems, species = [], tuple(getattr(detector, "species", ()))
     for row, box in enumerate(rectifier.boxes_as_shot(sightings.xyxy).tolist()):
@@ -100,6 +102,7 @@ def _shipped_detector(min_confidence: float, device: str) -> StemDetector:
 @dataclass(frozen=True)
 class _Shot:
     keyframe: Keyframe
+    sightings: np.ndarray
     world_from_camera: Pose
     upright: Upright
     ground: Ground
@@ -129,6 +132,8 @@ class _Shot:
             float(np.degrees(np.arccos(min(direction @ up, 1)))) if self.upright.sightings >= STEMS_FOR_UP else None
         )
         stem = replace(stem, distance_m=float(np.linalg.norm(point)), lean_deg=lean_deg, height_estimated=not foot_seen)
+        if not outline["fault"] and self._peeps_out(sighting, outline):
+            return replace(stem, distance_m=None, reason="not measured: partly behind another stem")
         if outline["fault"]:
             stem = replace(stem, reason=f"not measured: {FAULTS[outline['fault']]}")
             return stem if 200 * radius >= self.settings.min_dbh_cm else None
@@ -145,6 +150,15 @@ class _Shot:
             reason="" if foot_seen else "its foot is out of view, so breast height is estimated",
         )
         return stem if girth.dbh_cm >= self.settings.min_dbh_cm else None
+
+    def _peeps_out(self, sighting: np.void, outline: np.void) -> bool:
+        """Whether it touches a wider stem that is about as near. A far stem there takes on the near one's depth."""
+        others, (left, right) = self.sightings, outline["x"]
+        (low_x, high_x), (low_y, high_y) = others["x"].T, others["y"].T
+        x = low_x + (high_x - low_x) * (outline["y"] - low_y) / (high_y - low_y)
+        touching = np.abs(x - (left + right) / 2) < (1.1 * others["width"] + right - left) / 2 + TOUCHING_PX
+        as_near = others["disparity"].mean(axis=1) > 0.85 * outline["disparity"]
+        return bool(np.any(touching & as_near & (others["width"] > sighting["width"])))
 
     def _foot(
         self, middle: np.ndarray, direction: np.ndarray, radius: float, base: float, base_seen: bool

@@ -17,7 +17,7 @@ Row = Any  # one record, with a stem's `point` at breast height, `direction` and
 BANDS, BAND_M, ROWS = 11, 0.16, 8
 BAND_HEIGHTS_M = (np.arange(BANDS) - 3) * BAND_M  # above breast height; lower ones would meet the root flare
 HALF_WIDTH_CELLS = 16.0  # a wider stem is sampled more coarsely
-TAPER_PER_M, TAPER_SD = 0.045, 0.025  # of the diameter
+TAPER_PER_M, TAPER_SD = 0.055, 0.025  # of the diameter
 LEFT, RIGHT, BEHIND = range(3)
 NO_MASK = np.zeros((0, 0), bool)
 
