@@ -185,7 +185,7 @@ def test_shown_marks_stand_and_the_rest_make_up_the_difference(stemline, tmp_pat
             assert [row["mark"] for row in csv.DictReader(file)] == expected.split()
 
 
-def walk(marker, trees, length_m, noise_cm=0.0):
+def walk_strip(marker, trees, length_m, noise_cm=0.0):
     """Along a strip 12 m wide, seeing 10 m ahead. Gives the trees in view after each keyframe."""
     rng = np.random.default_rng(0)
     for far_m in range(10, length_m + 1):
@@ -205,7 +205,7 @@ def walk(marker, trees, length_m, noise_cm=0.0):
 def test_live_marks_never_change_and_end_near_the_target(rules):
     trees, rules = scattered(1, 200, 12), Prescription(**rules)
     marker, first = LiveMarker(rules), {}
-    for in_view in walk(marker, trees, 200, noise_cm=0.2):
+    for in_view in walk_strip(marker, trees, 200, noise_cm=0.2):
         for one in in_view:
             mark = marker.mark(one.tree_id)
             assert mark == first.get(one.tree_id, mark)
@@ -228,7 +228,7 @@ def test_live_marks_never_change_and_end_near_the_target(rules):
 def test_a_keyframe_looks_at_no_more_trees_late_than_early():
     asked, counts = [], []
     marker = LiveMarker(Prescription(stems_per_ha=350, spacing_m=2.5), lambda number: asked.append(number) or number)
-    for _ in walk(marker, scattered(2, 600, 12), 600):
+    for _ in walk_strip(marker, scattered(2, 600, 12), 600):
         counts.append(len(asked))
         asked.clear()
     assert np.mean(counts[-100:]) < 1.3 * np.mean(counts[60:160])
@@ -253,6 +253,16 @@ def test_a_stem_beyond_the_seen_area_neither_counts_nor_is_marked():
     assert (list(marker.shown()), marker.residual.before) == (["1"], pytest.approx(100 * basal_m2(trees[:1])))
     marker.update(trees, 200, [True, True])
     assert (list(marker.shown()), marker.residual.before) == (["1", "2"], pytest.approx(50 * basal_m2(trees)))
+
+
+def test_a_walks_running_stand_is_the_one_that_its_table_gives(frames, walk):
+    survey = sl.Survey(walk.rig)
+    marker = LiveMarker(Prescription(stems_per_ha=400), survey.final_id)
+    for view in map(survey.update, frames):
+        if view.is_keyframe:
+            marker.update(view.trees, view.seen_m2, view.in_seen_area)
+    final = thin(TreeList.from_trees(survey.trees()), marker.prescription, Area(seen=survey.seen_area()))
+    assert marker.residual.before == pytest.approx(final.outcomes[0].before, rel=0.15)
 
 
 def test_the_overlay_tells_cut_from_leave_by_colour_and_by_word():

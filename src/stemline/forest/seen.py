@@ -35,6 +35,10 @@ class SeenArea:
         """By the poses as they were on the way."""
         return self._so_far.well_seen * CELL_M**2
 
+    def holds(self, x_m: float, y_m: float) -> bool:
+        """Whether a place is in the area so far."""
+        return self._so_far.holds(x_m, y_m)
+
     def add(self, frame: int, keyframe: Keyframe, in_view: InView, placed: Pose, as_shot: Pose) -> None:
         """`placed` is the frame's pose on the map, and `as_shot` takes the camera's frame to the rectified one."""
         pose, up = in_view.world_from_camera, in_view.up
@@ -68,6 +72,10 @@ class _Counts:
             for row in _tiles_within(y + ROWS / 2 * sine, reach[1]):
                 eye = (x - column * TILE, y - row * TILE)
                 self.well_seen += _count(self._tiles[column, row], cells.view(np.uint8), *eye, sine, cosine)
+
+    def holds(self, x_m: float, y_m: float) -> bool:
+        (column, x), (row, y) = divmod(int(x_m // CELL_M), TILE), divmod(int(y_m // CELL_M), TILE)
+        return (column, row) in self._tiles and bool(self._tiles[column, row][y, x] >= LEAST_KEYFRAMES)
 
     def polygon(self) -> shapely.Geometry:
         runs = [np.zeros((0, 4))]

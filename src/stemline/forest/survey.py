@@ -22,6 +22,7 @@ from stemline.forest.points import no_points, points_of
 from stemline.forest.seen import SeenArea
 from stemline.forest.settings import SurveySettings
 from stemline.forest.stem_map import StemMap
+from stemline.forest.tree_list import TreeList
 from stemline.forest.trees import Tree, unplaced_trees
 from stemline.motion.image_motion import ImageMotion
 from stemline.motion.odometry import Odometry
@@ -37,7 +38,8 @@ class View:
     """One frame's result. `world_from_camera` is None with one camera, and a guess while `state` is lost.
 
     On a stereo keyframe, `trees` are those in view as they are known so far, and `points()` gives its depth as (N, 3)
-    points in the left camera's frame, with their BGR colours. `seen_m2` is the area that has been seen well so far.
+    points in the left camera's frame, with their BGR colours. `seen_m2` is the area that has been seen well so far,
+    and `in_seen_area` says of each of `trees` whether it stands there.
     """
 
     world_from_camera: Pose | None
@@ -47,6 +49,7 @@ class View:
     trees: list[Tree] = field(default_factory=list)
     seen_m2: float = 0.0
     points: Callable[[], tuple[np.ndarray, np.ndarray]] = field(default=no_points, repr=False, compare=False)
+    in_seen_area: list[bool] = field(default_factory=list)
 
 
 class Survey:
@@ -128,10 +131,12 @@ class _Stereo:
             in_view = self._map.in_view()
             self._diameters.add(in_view, step, self._odometry.calibration)
             self._seen.add(self._frames, step.keyframe, in_view, pose, rectifier.rectified_from_camera)
+            trees = self._diameters.measured(self._map.trees_in_view())
             view = replace(
                 view,
                 is_keyframe=True,
-                trees=self._diameters.measured(self._map.trees_in_view()),
+                trees=trees,
+                in_seen_area=[self._seen.holds(*place) for place in TreeList.from_trees(trees).xy_m],
                 seen_m2=self._seen.so_far_m2,
                 points=partial(points_of, frame.left, step.keyframe.disparity, rectifier),
             )

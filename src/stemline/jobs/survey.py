@@ -139,7 +139,7 @@ class _Overlay:
     def add(self, frame: Frame, view: View) -> None:
         self._dbh_cm.update((tree.tree_id, tree.dbh_cm) for tree in view.trees)
         if self._marker and view.is_keyframe:
-            self._marker.update(view.trees, view.seen_m2)
+            self._marker.update(view.trees, view.seen_m2, view.in_seen_area)
         self._video.write(draw_view(frame.left, view, self._dbh_cm, self._marker, self._imperial), frame.time_s)
 
 
