@@ -1,9 +1,10 @@
 PYTHON ?= python3
 DATA ?= ../shared/data
+DEVICE ?= cpu
 COMMA = ,
 INSTALL = -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint test-train bench bench-train model
+.PHONY: demo test lint test-train test-gpu bench bench-train bench-gpu model
 
 demo: .venv/ready
 	.venv/bin/stemline demo --out demo --overwrite
@@ -20,16 +21,22 @@ lint: .venv/ready
 test-train: .venv-train/ready
 	.venv-train/bin/pytest tests/training
 
+test-gpu: .venv-gpu/ready
+	.venv-gpu/bin/pytest tests/test_gpu.py
+
 bench: .venv-bench/ready
 	.venv-bench/bin/python benchmarks/run.py
 
 bench-train: .venv-train/ready
 	for name in detector_speed fine_tuning species; do .venv-train/bin/python benchmarks/$$name.py || exit; done
 
+bench-gpu: .venv-gpu/ready
+	.venv-gpu/bin/python benchmarks/gpu.py
+
 # Keeping freed memory spares glibc from mapping every large tensor anew.
 model: .venv-train/ready
 	MALLOC_MMAP_THRESHOLD_=4000000000 MALLOC_TRIM_THRESHOLD_=4000000000 .venv-train/bin/python -m stemline.training \
-		--data $(DATA) --checkpoints build/model --out src/stemline/detector/stems.onnx
+		--data $(DATA) --device $(DEVICE) --checkpoints build/model --out src/stemline/detector/stems.onnx
 
 # TrackEval and the peers pull in opencv-python, which shares its files with the headless wheel and needs libGL.
 define environment
@@ -44,6 +51,9 @@ endef
 
 .venv-train/ready: pyproject.toml constraints.txt
 	$(call environment,--editable ".[train]" pytest hypothesis)
+
+.venv-gpu/ready: pyproject.toml constraints.txt
+	$(call environment,--editable ".[cuda]" pytest hypothesis,onnxruntime-gpu)
 
 # Norfair works with NumPy 2 but does not declare it, so it goes in without its requirements.
 .venv-bench/ready: pyproject.toml constraints.txt

@@ -7,6 +7,7 @@ import shutil
 import cv2
 import numpy as np
 import pytest
+import torch
 from label_sets import put
 from scipy.spatial.transform import Rotation
 
@@ -17,6 +18,7 @@ from stemline.io.labels import yolo
 from stemline.training import fit, tuning
 
 SPECIES = ["=blue", "red"]
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
 
 
 def write_set(folder, walk, indices, change=lambda boxes: boxes):
@@ -33,9 +35,10 @@ def tight(boxes):
     return boxes + quarter * [1, 0, -1, 0]
 
 
-def test_a_tuned_model_draws_boxes_as_its_labels_do_and_keeps_true_widths(stemline, tmp_path, walk):
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_tuned_model_draws_boxes_as_its_labels_do_and_keeps_true_widths(device, stemline, tmp_path, walk):
     write_set(tmp_path / "set", walk, range(0, 80, 8), tight)
-    code, out, notes = stemline("train", "set", "--out", "models/mine.onnx", "--epochs", 30)
+    code, out, notes = stemline("train", "set", "--out", "models/mine.onnx", "--epochs", 30, "--device", device)
     assert code == 0
     assert "partly" not in notes
     before, after = map(float, out.splitlines()[1].split()[1:])
@@ -60,9 +63,10 @@ def test_stems_left_without_a_box_are_not_unlearnt(stemline, tmp_path, walk, fra
     assert fully < 0.85 * shipped < partly
 
 
-def test_an_interrupted_run_resumes_to_the_same_model(stemline, tmp_path, walk, monkeypatch):
+@pytest.mark.parametrize("device", DEVICES)
+def test_an_interrupted_run_resumes_to_the_same_model(device, stemline, tmp_path, walk, monkeypatch):
     write_set(tmp_path / "set", walk, (0, 40))
-    arguments = ("train", "set", "--epochs", 30, "--seed", 3, "--out")
+    arguments = ("train", "set", "--epochs", 30, "--seed", 3, "--device", device, "--out")
     assert stemline(*arguments, "whole.onnx")[0] == 0
     assert "--overwrite" in stemline(*arguments, "whole.onnx")[2]
     assert "nothing to resume" in stemline(*arguments, "broken.onnx", "--resume")[2]

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -13,12 +13,13 @@ def depth(
     rig: RigFiles = None,
     rig_unit: RigUnit = None,
     max_disparity: Annotated[int | None, typer.Option(help="In pixels, up to 256. By default from the rig.")] = None,
+    device: Annotated[Literal["cpu", "cuda"], typer.Option(help="cuda gives the same result.")] = "cpu",
     overwrite: Overwrite = False,
 ) -> None:
     """Match one stereo pair: disparity.png, picture.png and, with a calibration, depth.tif."""
     from stemline.jobs.depth import write_depth
 
-    known, warnings = write_depth((left, right), rig or [], rig_unit, max_disparity, out, overwrite)
+    known, warnings = write_depth((left, right), rig or [], rig_unit, max_disparity, out, overwrite, device)
     for warning in warnings:
         complain("warning", warning)
     if not rig:

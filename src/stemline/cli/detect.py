@@ -1,7 +1,7 @@
 import json
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -20,13 +20,14 @@ def detect(
     label_format: LabelFormat = LabelFormat.YOLO,
     model: Model = None,
     min_confidence: MinConfidence = 0.5,
+    device: Annotated[Literal["cpu", "cuda"], typer.Option(help="Where the network runs.")] = "cpu",
     overwrite: Overwrite = False,
 ) -> None:
     """Find the stems in photos. Prints one line of JSON for each photo."""
     from stemline.detector.network import StemDetector
     from stemline.jobs.detection import detect_photos
 
-    detector, unreadable = StemDetector(min_confidence, model=model), False
+    detector, unreadable = StemDetector(min_confidence, model=model, device=device), False
     for outcome in detect_photos(images, detector, out, labels, label_format.value, overwrite):
         if isinstance(outcome, dict):
             print(json.dumps(outcome), flush=True)

@@ -1,6 +1,9 @@
 """A model is one ONNX file, which says in its metadata how it is to be run."""
 
+import re
+from contextlib import redirect_stdout
 from importlib.resources import files
+from io import StringIO
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Literal
@@ -8,11 +11,13 @@ from typing import Annotated, Literal
 import onnxruntime
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from stemline.core.devices import gpu_libraries_missing, gpu_unusable
 from stemline.core.errors import InputError
 
 FORMAT_KEY, DESCRIPTION_KEY = "stemline_format", "stemline_model"
 FORMAT_VERSION = 2
 LARGEST_MB = 500
+CUDA = "CUDAExecutionProvider"
 MEND = "Give a file that `stemline train` wrote."
 
 Side = Annotated[int, Field(ge=32, le=4096, multiple_of=32)]
@@ -71,3 +76,24 @@ def open_model(model: bytes, name: str, threads: int) -> tuple[onnxruntime.Infer
     if ends != (["image", "bark", "cells", "species"] if has_bark else ["image", "cells"]):
         raise InputError(f"{name} lacks the inputs and outputs of a stemline model. {MEND}")
     return session, description
+
+
+def gpu_session(model: bytes) -> onnxruntime.InferenceSession:
+    """For a model that `open_model` has passed. Left to itself, ONNX Runtime would fall back to the CPU."""
+    if CUDA not in onnxruntime.get_available_providers():
+        raise gpu_libraries_missing()
+    with redirect_stdout(StringIO()):  # it prints what it cannot find, and stdout is for results
+        onnxruntime.preload_dlls()
+    onnxruntime.set_default_logger_severity(4)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level, options.use_deterministic_compute = 1, 4, True
+    # Full precision and no timed search among algorithms: the CPU's stems, and the same ones in every run.
+    provider = (CUDA, {"use_tf32": 0, "cudnn_conv_algo_search": "HEURISTIC"})
+    try:
+        session = onnxruntime.InferenceSession(model, options, providers=[provider], enable_fallback=False)
+    except Exception as error:
+        reason = re.search(r"CUDA failure[^;]*", str(error))
+        raise gpu_unusable(reason[0] if reason else error) from None
+    if CUDA not in session.get_providers():
+        raise gpu_unusable("ONNX Runtime could not load NVIDIA's driver and libraries")
+    return session

@@ -16,7 +16,7 @@ from stemline.detector import layout
 from stemline.detector.bark import THINNEST_PX, TILE_HEIGHTS, bark_tiles
 from stemline.detector.darknet import decode_grid
 from stemline.detector.decode import contrasts, decode
-from stemline.detector.model_file import ModelSource, open_model, read_model
+from stemline.detector.model_file import ModelSource, gpu_session, open_model, read_model
 
 FAINTEST_CONTRAST = 2.0  # grey levels; the network can take a blank frame for a dark stem that fills it
 ALONG = np.linspace(0, 1, 24)[:, None]
@@ -52,7 +52,7 @@ class StemDetector:
     """Finds stems in a colour or grey image of any shape.
 
     `model` is a file from `stemline train`, or its bytes; the default is shipped. `input_size` sets the network's
-    (width, height), to trade accuracy for speed.
+    (width, height), to trade accuracy for speed. `device` is cpu or cuda.
     """
 
     def __init__(
@@ -64,8 +64,6 @@ class StemDetector:
         input_size: tuple[int, int] | None = None,
         device: str = "cpu",
     ) -> None:
-        if wants_gpu(device):
-            raise InputError("This stemline cannot use a GPU. Give the device cpu.")
         if not 0 <= min_confidence <= 1:
             raise InputError(f"min_confidence must be from 0 to 1, not {min_confidence}.")
         if input_size and not all(0 < side <= 4096 and side % layout.STRIDE_PX == 0 for side in input_size):
@@ -74,6 +72,8 @@ class StemDetector:
         model, name = read_model(model)
         self.model_sha256 = hashlib.sha256(model).hexdigest()
         self._session, self.description = open_model(model, name, threads or core_count())
+        if wants_gpu(device):
+            self._session = gpu_session(model)
         self._input_size = input_size or self.description.input_size
         self.species = self.description.classes if self.description.bark_tile_size else ()
 

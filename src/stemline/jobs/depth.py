@@ -26,6 +26,7 @@ def write_depth(
     max_disparity: int | None,
     out: Path,
     overwrite: bool,
+    device: str,
 ) -> tuple[float, list[str]]:
     """With no calibration the pair must be rectified, and gives no depth. Returns the share known, and warnings."""
     left, right = map(read_image, paths)
@@ -39,7 +40,7 @@ def write_depth(
     if max_disparity is None:
         max_disparity = disparity_range(rectifier.pinhole, KeyframeSettings().nearest_m)
     with results_folder(out, DEPTH_RESULTS, overwrite) as folder:
-        found = disparity(rectifier.left(as_grey(left)), rectifier.right(as_grey(right)), max_disparity)
+        found = disparity(rectifier.left(as_grey(left)), rectifier.right(as_grey(right)), max_disparity, device)
         found, depth_m = rectifier.depth_as_shot(found)
         write_image(folder / "disparity.png", np.nan_to_num(np.maximum(256 * found + 0.5, 1)).astype(np.uint16))
         if rig_files:

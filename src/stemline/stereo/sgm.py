@@ -1,6 +1,6 @@
 """The kernels of census semi-global matching. One pixel's costs, for every disparity, are one row of lanes."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ CENSUS = (
     *((-1, -1), (-1, 1), (1, -1), (1, 1), (0, -2), (0, 2), (-2, 0), (2, 0)),
     *((-2, -2), (-2, 2), (2, -2), (2, 2), (-1, -3), (1, 3), (1, -3), (-1, 3)),
 )
+MAX_DISPARITY_PX = 256  # a disparity is kept in one byte
 PLANES = len(CENSUS) // 8
 REACH = 3
 STEP_PENALTY = 10
@@ -21,6 +22,15 @@ RIVAL_MARGIN = 6
 UNKNOWN = -8.0
 SUPPORT_REACH = 3
 SUPPORT_NEEDED = 3
+SUPPORT_TOLERANCE_PX = 1.5
+
+
+class Strip(NamedTuple):
+    """Rows that are matched apart from the rest. Their downward paths begin at `warm_from`."""
+
+    warm_from: int
+    start: int
+    stop: int
 
 
 @inlined
@@ -150,7 +160,7 @@ def drop_specks(found: np.ndarray, out: np.ndarray) -> None:
                 target[edge] = level[edge] if level[edge] >= 0 else np.nan
         for x in range(width - 2 * r):
             a, b, c = np.uint64(x), np.uint64(x + r), np.uint64(x + 2 * r)
-            value, tolerance = level[b], np.float32(1.5)
+            value, tolerance = level[b], np.float32(SUPPORT_TOLERANCE_PX)
             support = (
                 np.int32(abs(above[a] - value) < tolerance)
                 + np.int32(abs(above[b] - value) < tolerance)

@@ -1,20 +1,26 @@
 """The training loop, for every network."""
 
 import math
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from time import monotonic
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
+from torch.utils.data import DataLoader, default_convert
 
+from stemline.core.compute import core_count
 from stemline.core.errors import InputError
 
 CHECKPOINT_S = 20
+
+Batch = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -24,7 +30,7 @@ class Course:
     network: nn.Module
     optimiser: torch.optim.Optimizer
     steps: int
-    batch: Callable[[int], tuple[np.ndarray, np.ndarray]]
+    batch: Callable[[int], Batch]
     loss: Callable[[Tensor, Tensor], Tensor]
     rate: Callable[[int], float]
     averaged_share: float = 0.02  # of the steps, over which the final weights are a running average
@@ -36,7 +42,7 @@ def adam_course(
     network: nn.Module,
     steps: int,
     peak_rate: float,
-    batch: Callable[[int], tuple[np.ndarray, np.ndarray]],
+    batch: Callable[[int], Batch],
     loss: Callable[[Tensor, Tensor], Tensor],
 ) -> Course:
     """AdamW, with a short warm-up and a cosine decay."""
@@ -70,12 +76,10 @@ def fit(
     parts = {"network": network, "average": average, "optimiser": optimiser}
     done = _resume(parts, checkpoint) if checkpoint.exists() else 0
     saved_s = -math.inf
-    with ThreadPoolExecutor(1) as loader:
-        coming = loader.submit(course.batch, min(done, course.steps - 1))
-        for step in range(done, course.steps):
-            images, targets = (torch.from_numpy(part).to(device) for part in coming.result())
-            coming = loader.submit(course.batch, min(step + 1, course.steps - 1))
-            loss = _learn(course, step, images, targets)
+    batches = _drawn_by_every_core if device.type == "cuda" and sys.platform == "linux" else _drawn_meanwhile
+    with torch.backends.cudnn.flags(enabled=True, deterministic=True):
+        for step, batch in enumerate(batches(course.batch, range(done, course.steps)), done):
+            loss = _learn(course, step, *(torch.as_tensor(part).to(device) for part in batch))
             average.update_parameters(network)
             if step + 1 == course.steps or monotonic() - saved_s > CHECKPOINT_S:
                 scratch = checkpoint.with_name(checkpoint.name + ".part")
@@ -84,6 +88,27 @@ def fit(
                 saved_s = monotonic()
             report(step + 1, loss)
     return average.module.cpu().eval()
+
+
+def _drawn_meanwhile(batch: Callable[[int], Batch], steps: range) -> Iterator[Batch]:
+    with ThreadPoolExecutor(1) as loader:
+        coming = [loader.submit(batch, step) for step in steps[:1]]
+        for step in steps:
+            if step + 1 in steps:
+                coming.append(loader.submit(batch, step + 1))
+            yield coming.pop(0).result()
+
+
+def _drawn_by_every_core(batch: Callable[[int], Batch], steps: range) -> Iterable[Batch]:
+    """A GPU learns faster than one core draws. Forked workers share the photos and views without copying them."""
+    threads = cv2.getNumThreads()
+    cv2.setNumThreads(0)  # OpenCV's threads do not survive a fork
+    try:
+        workers = max(core_count() - 1, 1)
+        options = {"num_workers": workers, "multiprocessing_context": "fork", "pin_memory": True}
+        return iter(DataLoader(steps, batch_size=None, collate_fn=lambda step: default_convert(batch(step)), **options))
+    finally:
+        cv2.setNumThreads(threads)
 
 
 def _learn(course: Course, step: int, images: Tensor, targets: Tensor) -> float:
