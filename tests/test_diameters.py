@@ -69,7 +69,7 @@ def test_wrong_views_and_a_merged_track_that_followed_something_else_are_outvote
     views[-4:] = views_of(point + np.array([0.1, -0.6, 0]), up, 0.17, walk_past(14))[-4:]
     girth = girth_of(views, up, point, 0, PINHOLE, PERFECT)
     assert girth.dbh_cm == pytest.approx(30, abs=0.3)
-    assert combined([Girth(12, 0.6), girth, Girth(np.nan, np.nan)]).dbh_cm == pytest.approx(girth.dbh_cm)
+    assert combined([Girth(12, 0.6, 2), girth, Girth(np.nan, np.nan, 0)]).dbh_cm == pytest.approx(girth.dbh_cm)
 
 
 def test_edge_scores_are_the_stated_convolution():

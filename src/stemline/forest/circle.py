@@ -40,7 +40,7 @@ TOLERANCES_SD = (30.0, 10.0, 5.0, 3.0, 2.5, 2.5)  # beyond which a measurement f
 STRAY_M, STRAY_PX, STRAY_SHARE = 0.1, 1.0, 0.06  # a view further off was of a neighbour that the track once followed
 WORST_MISFIT = 16.0
 DISPARITY_SD_SHARE = 0.003
-FATTENING_SD_PX = 0.25  # blur and shading move both edges alike in every view
+FATTENING_SD_PX = 0.15  # blur and shading move both edges alike in every view
 OFFSET_FLOOR_PX = 0.04
 BEARING_SD_PX, WOBBLE_M = 0.4, 0.006
 FORM_SD = 0.01  # of the diameter: bark is rough, and a camera sees one width of a stem that is not quite round
@@ -51,6 +51,7 @@ REPEATED_ERROR = 2.0  # one view's errors last for about this many keyframes
 class Girth(NamedTuple):
     dbh_cm: float
     sd_cm: float
+    views: int
 
 
 def girth_of(
@@ -65,9 +66,10 @@ def girth_of(
     flats = np.empty(len(views), FLAT)
     _flatten(views, direction, point, pinhole, calibration.offset_px, flats)
     if not (kept := flats["is_of_stem"]).any():
-        return Girth(np.nan, np.nan)
+        return Girth(np.nan, np.nan, 0)
     diameter, sd = _fit_circle(views[kept], flats[kept], calibration)
-    return Girth(100 * diameter, 100 * math.hypot(sd, diameter * FORM_SD, diameter * TAPER_PER_M * height_sd_m))
+    sd = math.hypot(sd, diameter * FORM_SD, diameter * TAPER_PER_M * height_sd_m)
+    return Girth(100 * diameter, 100 * sd, int(kept.sum()))
 
 
 def combined(girths: list[Girth]) -> Girth | None:
@@ -78,7 +80,7 @@ def combined(girths: list[Girth]) -> Girth | None:
     agreeing = [g for g in girths if abs(g.dbh_cm - surest.dbh_cm) <= 3 * math.hypot(g.sd_cm, surest.sd_cm)]
     weight = sum(girth.sd_cm**-2 for girth in agreeing)
     mean = sum(girth.dbh_cm / girth.sd_cm**2 for girth in agreeing) / weight
-    return Girth(mean, max(weight**-0.5, SHARED_SHARE * surest.sd_cm))
+    return Girth(mean, max(weight**-0.5, SHARED_SHARE * surest.sd_cm), sum(girth.views for girth in agreeing))
 
 
 @kernel

@@ -20,10 +20,11 @@ from stemline.motion.odometry import Step
 
 VISIT_GAP_M = 8.0  # of walking; the odometry is trusted as a baseline only within a visit
 MOST_VIEWS = 48
-VAGUEST_SHARE, VAGUEST_CM = 0.12, 2.0
+VAGUEST_SHARE, VAGUEST_CM = 0.1, 0.6
+FEW_VIEWS, VAGUEST_FEW_SHARE = 4, 0.04  # among so few nothing outvotes a wrong edge, so they must be sharp
 TAPER_GAIN = 1.07  # the detector gives the width further up the stem
 MOST_UNLIKE = 1.4  # a diameter and the detector's rough one
-FOOT_SD_M = {True: 0.1, False: 0.5}  # by whether the ground was seen there
+FOOT_SD_M = {True: 0.06, False: 0.5}  # by whether the ground was seen there
 
 
 @dataclass
@@ -107,7 +108,7 @@ class Diameters:
         girths += [self._girth(self._visits[track_id]) for track_id in track_ids if track_id in self._visits]
         rough_cm, lean_deg = TAPER_GAIN * (tree.rough_dbh_cm or np.nan), stems[0].lean_deg
         girth = combined([girth for girth in girths if rough_cm / MOST_UNLIKE < girth.dbh_cm < rough_cm * MOST_UNLIKE])
-        if girth and girth.sd_cm <= max(VAGUEST_SHARE * girth.dbh_cm, VAGUEST_CM):
+        if girth and _is_sure(girth):
             return replace(tree, dbh_cm=girth.dbh_cm, dbh_sd_cm=girth.sd_cm, lean_deg=lean_deg, rough_dbh_cm=None)
         why = "its views are too few or disagree" if girths else FAULTS[max(1, *(stem.fault for stem in stems))]
         reason = "; ".join(filter(None, (f"not measured: {why}", tree.reason)))
@@ -125,6 +126,11 @@ class Diameters:
         while self._visits and next(iter(self._visits.values())).walked_m < self._walked_m - VISIT_GAP_M:
             track_id, visit = self._visits.popitem(last=False)
             self._stems[track_id].girths.append(self._girth(visit))
+
+
+def _is_sure(girth: Girth) -> bool:
+    share = VAGUEST_SHARE if girth.views > FEW_VIEWS else VAGUEST_FEW_SHARE
+    return girth.sd_cm <= max(share * girth.dbh_cm, VAGUEST_CM)
 
 
 @kernel

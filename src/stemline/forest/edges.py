@@ -51,6 +51,7 @@ TOO_FAR, OUT_OF_VIEW, HIDDEN, NO_EDGES = range(1, 5)
 FEWEST_BANDS = 3
 THINNEST_PX, LEAST_DISPARITY_PX = 3.5, 2.5
 BEND_COST = 1.5
+TRIES, SURPRISE_SHARE = 3, 0.2
 FLANK_CELLS, NEARER_PX, NEARER_SHARE = 4, 0.3, 0.02
 SHARED_DOUBT = 0.05  # an edge that is vague in one band tends to be misplaced alike in the next
 Images = tuple[np.ndarray, np.ndarray, np.ndarray]  # left, right, disparity
@@ -64,7 +65,7 @@ def outlines_in(keyframe: Keyframe, outlines: np.ndarray) -> None:
 
 @kernel
 def _trace(scores: np.ndarray, clear: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The likeliest smooth edge through the bands (Viterbi). In each, its place between cells and that's variance."""
+    """The likeliest smooth edge through the bands (Viterbi). In each, its place between cells and the variance of that."""
     gaps = scores.shape[1]
     worth, came_from = np.zeros((BANDS + 1, gaps)), np.zeros((BANDS, gaps), np.int64)
     for band in range(BANDS):
@@ -188,11 +189,15 @@ def _fit_all(outlines: np.ndarray, images: Images, mask: np.ndarray, pinhole: Pi
         if expected < LEAST_DISPARITY_PX or 2 * outline.radius * pinhole.focal_px / depth < THINNEST_PX:
             outline.fault = TOO_FAR
             continue
-        in_view, shift = clear_bands(images[2], mask, pinhole, outline, clear)
-        if clear.sum() < FEWEST_BANDS:
-            outline.fault = HIDDEN if in_view >= FEWEST_BANDS else OUT_OF_VIEW
-            continue
-        _fit_edges(images, pinhole, outline, shift, clear, weights)
+        for _ in range(TRIES):  # the expected place pulls on the edges, so a surprise is looked at afresh
+            in_view, shift = clear_bands(images[2], mask, pinhole, outline, clear)
+            if clear.sum() < FEWEST_BANDS:
+                outline.fault = HIDDEN if in_view >= FEWEST_BANDS else OUT_OF_VIEW
+                break
+            x, radius = outline.point[0], outline.radius
+            _fit_edges(images, pinhole, outline, shift, clear, weights)
+            if outline.fault or abs(outline.point[0] - x) + abs(outline.radius - radius) < SURPRISE_SHARE * radius:
+                break
         if outline.fault:
             continue
         for _ in range(2):
