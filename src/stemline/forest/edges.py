@@ -8,6 +8,7 @@ from stemline.core.vectors import vector
 from stemline.forest.edge_scores import QUIET, Weights, cues_of, edge_scores, shipped_weights
 from stemline.forest.strips import (
     BAND_HEIGHTS_M,
+    BAND_M,
     BANDS,
     BEHIND,
     LEFT,
@@ -50,7 +51,8 @@ TOO_FAR, OUT_OF_VIEW, HIDDEN, NO_EDGES = range(1, 5)
 
 FEWEST_BANDS = 3
 THINNEST_PX, LEAST_DISPARITY_PX = 3.5, 2.5
-BEND_COST = 1.5
+STEP_SD_CELLS, WIDEST_STEP = 0.5, 6  # of an edge from one band to the next
+BEND_SD = 0.05  # of its slope, since stems are crooked
 TRIES, SURPRISE_SHARE = 3, 0.2
 FLANK_CELLS, NEARER_PX, NEARER_SHARE = 4, 0.3, 0.02
 SHARED_DOUBT = 0.05  # an edge that is vague in one band tends to be misplaced alike in the next
@@ -64,16 +66,16 @@ def outlines_in(keyframe: Keyframe, outlines: np.ndarray) -> None:
 
 
 @kernel
-def _trace(scores: np.ndarray, clear: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The likeliest smooth edge through the bands (Viterbi). In each, its place between cells and the variance of that."""
-    gaps = scores.shape[1]
+def _trace(scores: np.ndarray, clear: np.ndarray, cell_m: float) -> tuple[np.ndarray, np.ndarray]:
+    """The likeliest smooth edge through the bands (Viterbi): its place between cells in each, and the variance."""
+    gaps, bend_cost = scores.shape[1], 0.5 / (STEP_SD_CELLS**2 + (BEND_SD * BAND_M / cell_m) ** 2)
     worth, came_from = np.zeros((BANDS + 1, gaps)), np.zeros((BANDS, gaps), np.int64)
     for band in range(BANDS):
         for gap in range(gaps):
             best = -np.inf
-            for before in range(max(gap - 2, 0), min(gap + 3, gaps)):
-                if worth[band, before] - BEND_COST * (before - gap) ** 2 > best:
-                    best, came_from[band, gap] = worth[band, before] - BEND_COST * (before - gap) ** 2, before
+            for before in range(max(gap - WIDEST_STEP, 0), min(gap + WIDEST_STEP + 1, gaps)):
+                if worth[band, before] - bend_cost * (before - gap) ** 2 > best:
+                    best, came_from[band, gap] = worth[band, before] - bend_cost * (before - gap) ** 2, before
             worth[band + 1, gap] = best + clear[band] * max(scores[band, gap], -6.0)  # a twig can hide it in a band
     places, variances, gap = np.full(BANDS, np.nan), np.zeros(BANDS), int(np.argmax(worth[BANDS]))
     for band in range(BANDS - 1, -1, -1):
@@ -153,7 +155,9 @@ def _fit_edges(
     point = vector(outline.point)
     half = half_width_px(point, outline.radius, pinhole) / pitch
     scores = edge_scores(cues_of(strips, half, clear), weights)
-    (left, left_variance), (right, right_variance) = _trace(scores[0], clear), _trace(scores[1], clear)
+    cell_m = pitch * point[2] / pinhole.focal_px
+    left, left_variance = _trace(scores[0], clear, cell_m)
+    right, right_variance = _trace(scores[1], clear, cell_m)
     nearer_px = NEARER_PX + NEARER_SHARE * pinhole.focal_px * pinhole.baseline_m / point[2]
     traced = np.sum(~np.isnan(left + right))
     for band in range(BANDS):
@@ -173,7 +177,7 @@ def _fit_edges(
     )
     outline.above = np.sum(shares * BAND_HEIGHTS_M)
     outline.radius *= width / (2 * half)
-    outline.point[0] += middle * pitch * point[2] / pinhole.focal_px
+    outline.point[0] += middle * cell_m
     outline.fault = NO_EDGES * (width * pitch < THINNEST_PX)
 
 

@@ -31,6 +31,7 @@ FRAMED_M = 0.3  # of stem that is needed above and below the place of measuring
 STEMS_FOR_UP = 4  # with fewer, a stem's lean cannot be told from the camera's tilt
 SHORTEST_ABOVE_M = 0.1  # what ends this near breast height is a stump
 TOUCHING_PX = 2.0
+AROUND_M = 1.0
 UP = np.array([0, 0, 1.0])
 
 
@@ -174,7 +175,24 @@ class _Shot:
             rise = uphill_rise(self.ground.cells, x, y, tuple(along))
             return on_ground + rise * radius, base_seen and on_ground > base - 0.5
         level = -(self.settings.camera_height_m + self.upright.up @ (start - self.world_from_camera.translation))
-        return (base, True) if base_seen else (min(level, base), False)
+        if base_seen:
+            return base, True
+        return min(max(level, self._floor_behind(middle + base * direction, radius) + base), base), False
+
+    def _floor_behind(self, end: np.ndarray, radius: float) -> float:
+        """How far above `end`, where a stem leaves the image, lies what that row shows close around it; or -inf.
+
+        The ground is no higher than that. To guess high is safer than low, where the stem flares.
+        """
+        disparity, pinhole = self.keyframe.disparity, self.keyframe.pinhole
+        x, y, own = pinhole.project(end)
+        aside_m = np.abs(np.arange(disparity.shape[1]) - x) * end[2] / pinhole.focal_px - radius
+        beside = disparity[max(int(y) - len(disparity) // 20, 0) : int(y), (aside_m > 0.05) & (aside_m < AROUND_M)]
+        near = beside[beside > own * end[2] / (end[2] + AROUND_M)]
+        if near.size <= 0.3 * beside.size:
+            return -np.inf
+        there = end * own / np.median(near)
+        return float((there - end) @ (self.upright.up @ self.world_from_camera.rotation))
 
 
 @kernel
