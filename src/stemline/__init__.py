@@ -11,23 +11,31 @@ if TYPE_CHECKING:
     from stemline.core.rig import Rig
     from stemline.core.state import State
     from stemline.detector.network import StemDetector
+    from stemline.forest.prescription import Prescription
     from stemline.forest.settings import ShotSettings, SurveySettings
     from stemline.forest.shots import measure
+    from stemline.forest.stand import Area, lay_out
+    from stemline.forest.stand_table import stand_table
     from stemline.forest.survey import Survey
+    from stemline.forest.thinning import thin
+    from stemline.forest.tree_list import TreeList
     from stemline.io.calibrations import load_rig
     from stemline.io.recordings import open_recording
+    from stemline.io.tree_lists import read_tree_list
     from stemline.motion.image_motion import ImageMotion
     from stemline.motion.odometry import Odometry
     from stemline.stereo.matching import disparity
     from stemline.tracking.tracker import Tracker
 
 __all__ = [
+    "Area",
     "Box",
     "Detections",
     "Frame",
     "ImageMotion",
     "Odometry",
     "Pose",
+    "Prescription",
     "Rig",
     "ShotSettings",
     "State",
@@ -36,20 +44,27 @@ __all__ = [
     "Survey",
     "SurveySettings",
     "Tracker",
+    "TreeList",
     "disparity",
+    "lay_out",
     "load_rig",
     "measure",
     "open_recording",
+    "read_tree_list",
+    "stand_table",
+    "thin",
 ]
 
 # Loaded on first use, so that `stemline --help` does not wait for Numba, OpenCV and ONNX Runtime.
 _HOMES = {
+    "Area": "forest.stand",
     "Box": "core.boxes",
     "Detections": "core.boxes",
     "Frame": "core.frame",
     "ImageMotion": "motion.image_motion",
     "Odometry": "motion.odometry",
     "Pose": "core.pose",
+    "Prescription": "forest.prescription",
     "Rig": "core.rig",
     "ShotSettings": "forest.settings",
     "State": "core.state",
@@ -58,10 +73,15 @@ _HOMES = {
     "Survey": "forest.survey",
     "SurveySettings": "forest.settings",
     "Tracker": "tracking.tracker",
+    "TreeList": "forest.tree_list",
     "disparity": "stereo.matching",
+    "lay_out": "forest.stand",
     "load_rig": "io.calibrations",
     "measure": "forest.shots",
     "open_recording": "io.recordings",
+    "read_tree_list": "io.tree_lists",
+    "stand_table": "forest.stand_table",
+    "thin": "forest.thinning",
 }
 
 

@@ -20,6 +20,7 @@ TILE = 64  # cells a side
 NEAREST_M, FURTHEST_M = 1.0, 9.5
 LEAST_DISPARITY_PX, COARSEST_PIXEL_M = 4.0, 0.021
 LEAST_KEYFRAMES = 5
+CLEARANCE_M = 0.4
 OWN_DEPTH_M = 0.7  # a stem hides its own axis
 ROWS, COLUMNS = 48, 96  # of one keyframe's cells: ahead, and from left to right
 
@@ -49,11 +50,18 @@ class SeenArea:
         self._glances.append((frame, np.packbits(cells).tobytes()))
         self._so_far.add(cells, placed)
 
-    def polygon(self, trajectory: Sequence[Pose]) -> shapely.Geometry:
+    def polygon(self, trajectory: Sequence[Pose], stems_xy: np.ndarray) -> shapely.Geometry:
+        """Its edge bends round any stem that it would graze, so that no tree is in or out by a centimetre."""
         counts = _Counts()
         for frame, packed in self._glances:
             counts.add(np.unpackbits(np.frombuffer(packed, np.uint8)).reshape(ROWS, COLUMNS), trajectory[frame])
-        return counts.polygon()
+        area, stems = counts.polygon(), shapely.points(stems_xy)
+        if area.is_empty:
+            return area
+        shapely.prepare(edge := area.boundary)
+        grazed = stems[shapely.dwithin(edge, stems, CLEARANCE_M)]
+        discs, inside = shapely.buffer(grazed, CLEARANCE_M, quad_segs=3), shapely.contains(area, grazed)
+        return area.difference(shapely.union_all(discs[~inside])).union(shapely.union_all(discs[inside]))
 
 
 class _Counts:

@@ -22,7 +22,6 @@ from stemline.forest.points import no_points, points_of
 from stemline.forest.seen import SeenArea
 from stemline.forest.settings import SurveySettings
 from stemline.forest.stem_map import StemMap
-from stemline.forest.tree_list import TreeList
 from stemline.forest.trees import Tree, unplaced_trees
 from stemline.motion.image_motion import ImageMotion
 from stemline.motion.odometry import Odometry
@@ -136,7 +135,7 @@ class _Stereo:
                 view,
                 is_keyframe=True,
                 trees=trees,
-                in_seen_area=[self._seen.holds(*place) for place in TreeList.from_trees(trees).xy_m],
+                in_seen_area=[self._seen.holds(*place) for place in _places(trees).tolist()],
                 seen_m2=self._seen.so_far_m2,
                 points=partial(points_of, frame.left, step.keyframe.disparity, rectifier),
             )
@@ -147,7 +146,9 @@ class _Stereo:
         return [] if self._scale.is_wrong else self._diameters.measured(self._map.trees(), self.tracker.final_id)
 
     def seen_area(self) -> shapely.Geometry:
-        return shapely.Polygon() if self._scale.is_wrong else self._seen.polygon(self.trajectory())
+        if self._scale.is_wrong:
+            return shapely.Polygon()
+        return self._seen.polygon(self.trajectory(), _places(self._map.trees()))
 
     def warnings(self) -> list[str]:
         warnings = self._odometry.warnings
@@ -197,6 +198,10 @@ class _OneCamera:
 
 def _species(detector: Detector) -> tuple[str, ...]:
     return tuple(getattr(detector, "species", ()))
+
+
+def _places(trees: list[Tree]) -> np.ndarray:
+    return np.reshape([(tree.x_m, tree.y_m) for tree in trees], (-1, 2))
 
 
 def _as_shot(tracks: list[Track], rectifier: Rectifier | None) -> list[Track]:

@@ -1,6 +1,7 @@
 """Rebuild the shipped model: `python -m stemline.training --help`."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -19,7 +20,9 @@ from stemline.training.network import StemNetwork
 from stemline.training.photos import Photos, load_photos
 from stemline.training.renders import render_views
 
-ROUNDS = ((21_000, 2e-3), (7000, 1.5e-3), (20_000, 1.5e-3), (2000, 3e-4))  # steps and peak learning rate
+# Steps, crops a step, and peak learning rate. The long rounds would take a CPU about a day.
+ROUNDS = ((21_000, BATCH, 2e-3), (7000, BATCH, 1.5e-3), (20_000, BATCH, 1.5e-3), (2000, BATCH, 3e-4))
+GPU_ROUNDS = ((9500, 128, 1.5e-3), (14_000, 128, 1.5e-3))
 TEACHER_CONFIDENCE = 0.15
 REPORT_STEPS = 100
 
@@ -37,11 +40,12 @@ def train(
     torch.manual_seed(seed)
     checkpoints.mkdir(parents=True, exist_ok=True)
     network, model = StemNetwork(), None
-    for number, (steps, rate) in enumerate(ROUNDS):
+    for number, (steps, crops, rate) in enumerate(ROUNDS if device == "cpu" else ROUNDS + GPU_ROUNDS):
         teacher = StemDetector(TEACHER_CONFIDENCE, model=model) if model else None
         photos = load_photos(data, teacher) if data else Photos()
         checkpoint = checkpoints / f"round-{number + 1}.pt"
-        network = _round(network, photos, stands, round(length * steps), rate, seed + number, checkpoint, device)
+        plan = (round(length * steps), crops, rate)
+        network = _round(network, photos, stands, plan, seed + number, checkpoint, device)
         model = model_file(export(network), Description(darkest_mean=DARKEST_MEAN))
     assert model is not None
     scratch = out.with_name(out.name + ".part")
@@ -50,13 +54,20 @@ def train(
 
 
 def _round(
-    network: StemNetwork, photos: Photos, stands: int, steps: int, rate: float, seed: int, checkpoint: Path, device: str
+    network: StemNetwork,
+    photos: Photos,
+    stands: int,
+    plan: tuple[int, int, float],
+    seed: int,
+    checkpoint: Path,
+    device: str,
 ) -> StemNetwork:
+    steps, crops, rate = plan
     views, losses = render_views(stands, photos, seed), []
 
     def batch(step: int) -> tuple[np.ndarray, np.ndarray]:
         rng = np.random.default_rng([seed, step])
-        return batch_of([draw(rng, views, photos) for _ in range(BATCH)])
+        return batch_of([draw(rng, views, photos) for _ in range(crops)])
 
     def report(step: int, loss: float) -> None:
         losses.append(loss)
@@ -64,7 +75,8 @@ def _round(
             print(f"{checkpoint.stem}, step {step} of {steps}: loss {np.mean(losses):.3f}", file=sys.stderr, flush=True)
             losses.clear()
 
-    return fit(adam_course(network, steps, rate, batch, stem_loss), checkpoint, report, choose_device(device))
+    course = replace(adam_course(network, steps, rate, batch, stem_loss), at_once=crops)
+    return fit(course, checkpoint, report, choose_device(device))
 
 
 if __name__ == "__main__":

@@ -29,7 +29,7 @@ from stemline.simulate.camera import expose, render
 from stemline.simulate.scene import Scene
 from stemline.stereo.matching import disparity, disparity_range
 from stemline.training.photos import Photos, load_photos
-from stemline.training.renders import _wood
+from stemline.training.renders import wood
 
 SIZE = (640, 448)
 STREAM = 7927  # keeps these stands apart from the detector's and from the walks of `stemline simulate`
@@ -49,7 +49,7 @@ class Example(NamedTuple):
 def examples_of(stands: int, photos: Photos, seed: int) -> Iterator[Example]:
     for index in range(stands):
         rng = np.random.default_rng([STREAM, seed, index])
-        scene, poses = _wood(rng, photos)
+        scene, poses = wood(rng, photos)
         for pose in poses:
             yield from _examples_in(rng, scene, pose)
 

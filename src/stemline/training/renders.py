@@ -29,7 +29,7 @@ def render_views(stands: int, photos: Photos, seed: int) -> list[Labelled]:
 
     def visit(index: int) -> None:
         rng = np.random.default_rng([STREAM, seed, index])
-        scene, poses = _street(rng, photos) if rng.random() < STREET_SHARE else _wood(rng, photos)
+        scene, poses = _street(rng, photos) if rng.random() < STREET_SHARE else wood(rng, photos)
         crooked = rng.random() < 0.3 and ARTIFICIAL not in scene.cones["stem_id"]
         shots = [_view(scene, pose, np.exp(rng.uniform(np.log(340), np.log(900)))) for pose in poses]
         views[index] = [_bent(rng, view) for view in shots] if crooked else shots
@@ -38,7 +38,7 @@ def render_views(stands: int, photos: Photos, seed: int) -> list[Labelled]:
     return [view for index in range(stands) for view in views[index]]
 
 
-def _wood(rng: Generator, photos: Photos) -> tuple[Scene, list[Pose]]:
+def wood(rng: Generator, photos: Photos) -> tuple[Scene, list[Pose]]:
     terrain = random_terrain(rng, 0.4 * rng.random() ** 3)
     stems = wild_stems(rng, terrain)
     poses = [_pose(rng, terrain, stems, 0.5) for _ in range(VIEWS_PER_STAND)]
