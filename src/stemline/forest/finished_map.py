@@ -4,9 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stemline.forest.listing import breast_points
+from stemline.forest.doubles import once_each
+from stemline.forest.listing import breast_points, is_listed, is_stem
+from stemline.forest.loose_ends import tie_loose_ends
+from stemline.forest.memory import Memory
 from stemline.forest.refinement import Nodes, Visits, refine
 from stemline.forest.route import Route, bridge
+from stemline.forest.settings import SurveySettings
 from stemline.forest.stem_filter import CROOKEDNESS_M, steps_of
 
 NODE_M = 2.0
@@ -16,12 +20,40 @@ BEND_SD = 0.02  # of the slope; each visit sees another part of a stem
 
 class FinishedMap(NamedTuple):
     poses: np.ndarray  # (N, 3, 4), one a frame
-    points_m: np.ndarray  # one a stem, at breast height
-    groups: np.ndarray  # and the group of segments that it was seen in
+    stems: np.ndarray  # those that are listed, by id
+    points_m: np.ndarray  # at breast height
+    groups: np.ndarray  # of the segments that they were seen in
 
 
-def finish(route: Route, visits: np.ndarray, stem_of_visit: np.ndarray, breast_height_m: float) -> FinishedMap:
-    """`visits` are rows of STEM. Stems are numbered from 0, and each has a visit."""
+def finish(memory: Memory, route: Route, settings: SurveySettings) -> FinishedMap:
+    """It changes `route`, and leaves `memory` as it is."""
+    stems, visits = memory.stems(), memory.visits()
+    stems = stems[is_stem(stems, settings.min_sightings)]
+    stems = stems[np.argsort(stems["entry"]["track_id"])]
+    ids, visit_ids = stems["entry"]["track_id"], visits["entry"]["track_id"]
+    visit_ids[:] = [memory.tracker.final_id(track_id) for track_id in visit_ids.tolist()]
+    listed = is_listed(stems, settings.min_sightings)
+    if found := memory.recognise():  # a walk may end just as it returns
+        route.join(int(found.old["landmark"]["was_segment"][0]), -1, found.old_from_new)
+        for old_id, new_id in zip(found.old["entry"]["track_id"], found.new_ids, strict=True):
+            listed[ids == old_id] |= listed[ids == new_id].any()
+            visit_ids[visit_ids == new_id] = old_id
+    visits = visits[np.lexsort((visits["landmark"]["walked_m"], visit_ids))]
+    visits = visits[np.isin(visits["entry"]["track_id"], ids)]
+    visited, first_visits = np.unique(visits["entry"]["track_id"], return_index=True)
+    stems, listed = stems[np.isin(ids, visited)], listed[np.isin(ids, visited)]
+    stems["segment"] = visits["segment"][first_visits]
+
+    visits = np.concatenate([visits, tie_loose_ends(route, visits, memory.last_views())])
+    poses, points_m = _refined(route, visits, settings.breast_height_m)
+    groups = route.groups()[stems["segment"]]
+    if settings.method != "paper":
+        listed[listed] = once_each(stems["landmark"][listed], points_m[listed], groups[listed])
+    return FinishedMap(poses, stems[listed], points_m[listed], groups[listed])
+
+
+def _refined(route: Route, visits: np.ndarray, breast_height_m: float) -> tuple[np.ndarray, np.ndarray]:
+    """Every frame's pose, and the visited stems' points in the order of their ids."""
     frames, to_map = route.frames(), route.map_from_worlds()
     numbers = frames["segment"].astype(int)
     poses = to_map[numbers, :3, :3] @ frames["pose"]
@@ -37,9 +69,8 @@ def finish(route: Route, visits: np.ndarray, stem_of_visit: np.ndarray, breast_h
     )
     seen = _on_map(visits, to_map[visits["segment"]], breast_height_m)
 
-    groups = np.array([segment.group for segment in route.segments])
-    corrections, count = np.tile(np.eye(4), (len(at), 1, 1)), stem_of_visit.max(initial=-1) + 1
-    points_m, stem_groups = np.zeros((count, 3)), np.zeros(count, int)
+    groups, (ids, stem_of_visit) = route.groups(), np.unique(visits["entry"]["track_id"], return_inverse=True)
+    corrections, points_m = np.tile(np.eye(4), (len(at), 1, 1)), np.zeros((len(ids), 3))
     for group in np.unique(groups[numbers]):
         own, rows = np.flatnonzero(groups[numbers[at]] == group), np.flatnonzero(groups[visits["segment"]] == group)
         stems, local_stems = np.unique(stem_of_visit[rows], return_inverse=True)
@@ -50,7 +81,6 @@ def finish(route: Route, visits: np.ndarray, stem_of_visit: np.ndarray, breast_h
             shift = corrections[own[0] - 1, :3] @ [*start, 1] - start
             corrections[own, :3, 3] += shift
             points_m[stems] += shift
-        stem_groups[stems] = group
 
     if len(frames):
         before = np.searchsorted(at, np.arange(len(frames)), "right") - 1
@@ -61,7 +91,7 @@ def finish(route: Route, visits: np.ndarray, stem_of_visit: np.ndarray, breast_h
         poses = blend[:, :3, :3] @ poses
         poses[:, :, 3] += blend[:, :3, 3]
         bridge(poses, frames["lost"] > 0)
-    return FinishedMap(poses, points_m, stem_groups)
+    return poses, points_m
 
 
 def _on_map(visits: np.ndarray, to_map: np.ndarray, breast_height_m: float) -> tuple[np.ndarray, ...]:

@@ -9,7 +9,7 @@ from stemline.core.rig import Pinhole
 from stemline.forest import doubles, stem_filter, stem_view
 from stemline.forest.ground import Ground
 from stemline.forest.listing import is_established, is_removed
-from stemline.forest.sightings import Sightings
+from stemline.forest.sightings import SIGHTING, Sightings
 from stemline.forest.upright import Upright
 from stemline.motion.keyframe import NO_DISPARITY
 from stemline.motion.odometry import Step
@@ -41,6 +41,7 @@ class Landmarks(TrackModel):
         self.ground, self.upright = Ground(), Upright(up)
         self._pose = world_from_camera.as_matrix()
         self._keyframe_position = world_from_camera.translation
+        self._last_sightings = np.zeros(0, SIGHTING), self._pose
 
     def move(self, motion: Step) -> None:
         self._pose = motion.world_from_rectified.as_matrix()
@@ -69,6 +70,8 @@ class Landmarks(TrackModel):
         )
         costs[absent] = np.inf  # or a stem behind its place would be taken for it
         self._absent = prediction.rows[absent]
+        if len(detections):
+            self._last_sightings = detections.table, self._pose
         return costs
 
     def correct(self, rows: np.ndarray, detections: Sightings, found: np.ndarray) -> None:
@@ -85,6 +88,16 @@ class Landmarks(TrackModel):
         """The rows in view, whether the last keyframe sighted each, and the camera's pose among them."""
         rows = self._project()[0]
         return rows, self.table["last_keyframe"][rows] == self.keyframes, Pose.from_matrix(self._pose)
+
+    def last_view(self) -> tuple[np.ndarray, np.ndarray]:
+        """A landmark for each stem that the last keyframe placed, however far, from that view alone; and the eye."""
+        sightings, pose = self._last_sightings
+        sightings = sightings[sightings["whole"] & (sightings["disparity"].min(axis=1) > FAINTEST_DISPARITY_PX)]
+        table = np.zeros(len(sightings), stem_filter.LANDMARK)
+        if len(table):
+            view = (pose, self._pinhole, self.walked_m, self.keyframes, self.upright.up, self.ground.cells)
+            stem_filter.correct(table, np.arange(len(table)), sightings, *view)
+        return table, pose[:3, 3]
 
     def merge_doubles(self) -> list[tuple[int, int]]:
         rows = np.union1d(self._in_view, np.flatnonzero(self.table["last_keyframe"] == self.keyframes))

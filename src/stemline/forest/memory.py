@@ -4,7 +4,7 @@ The tracker follows only stems of the last stretch, so its work does not grow wi
 corrected. Remembered stems are instead carried into it as they come near, by the old stems that were just seen again.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -32,7 +32,7 @@ PATTERN_VAGUEST_M = 0.6
 LEAST_DRIFT_M, DRIFT_PER_M, WIDEST_M = 0.5, 0.02, 25.0
 LEAST_TURN_RAD, TURN_PER_M = 0.04, 0.0008
 MARGIN_M = 6.0  # of old stems beyond the bounds, to show how alike the places there are
-LOST_M, LOST_RAD = 0.2, 0.05  # for each frame without odometry
+LOST_M, LOST_RAD = 0.3, 0.05  # for each frame without odometry
 EAGER_TRIES = 6
 MOST_LAST_SEARCHES = 4
 MOST_COMPARED = 2000
@@ -56,6 +56,13 @@ class Return(NamedTuple):
     old: np.ndarray  # of STEM
     new_ids: np.ndarray
     old_from_new: Pose  # on the map
+
+
+class LastView(NamedTuple):
+    """What a segment's last keyframe showed, as rows of STEM without ids, and from where."""
+
+    stems: np.ndarray
+    eye_m: np.ndarray
 
 
 class Rows:
@@ -88,6 +95,7 @@ class Memory:
         self.tracker = Tracker(landmarks, min_sightings, self._keep)
         self._landmarks, self._route, self._min_sightings, self._recalls = landmarks, route, min_sightings, recalls
         self._visits, self._resting = Rows(STEM), Rows(STEM)
+        self._last_views: list[LastView] = []
         self._tries = self._pause = 0
 
     def followed(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
@@ -104,6 +112,9 @@ class Memory:
         """Each stem as it was known at the end of each pass by it, in the odometry's frame of that time."""
         return np.concatenate([self._visits.all, self.followed(self._landmarks.table["visit_views"] > 0)])
 
+    def last_views(self) -> list[LastView]:
+        return [*self._last_views, self._last_view()]
+
     def update(self, eye_m: np.ndarray) -> None:
         """After a keyframe, which was taken there."""
         landmarks = self._landmarks
@@ -118,6 +129,7 @@ class Memory:
             self._recall(eye_m)
 
     def leave_segment(self) -> None:
+        self._last_views.append(self._last_view())
         self._rest(np.ones(len(self.tracker.ledger), bool))
         self._tries = self._pause = 0
 
@@ -125,6 +137,12 @@ class Memory:
         """Look once more, at everything that a search may cover, and change nothing."""
         searches = self._searches() if self._recalls else []
         return next(filter(None, map(self._compare, searches[:MOST_LAST_SEARCHES])), None)
+
+    def _last_view(self) -> LastView:
+        landmarks, eye_m = self._landmarks.last_view()
+        stems = np.zeros(len(landmarks), STEM)
+        stems["landmark"], stems["segment"] = landmarks, len(self._route.segments) - 1
+        return LastView(stems, eye_m)
 
     def _try_recognising(self) -> Return | None:
         """One search at a time, and the longer it takes the less often, so that frames cost the same on any map."""
@@ -154,7 +172,7 @@ class Memory:
         known = (self._resting.all, stale[is_stem(stale, self._min_sightings)])
         points, seen_m, numbers = (np.concatenate([part["landmark"][name] for part in known]) for name in WAS)
         points, new_points = self._route.on_map(points, numbers), present.map_from_world @ points_at(new["landmark"])
-        groups = np.array([segment.group for segment in segments])[numbers]
+        groups = self._route.groups()[numbers]
         middle = new_points.mean(axis=0)
         off_m = np.hypot(points[:, 0] - middle[0], points[:, 1] - middle[1])
         reach_m = np.linalg.norm(new_points - middle, axis=1).max()
@@ -169,12 +187,11 @@ class Memory:
         wide: list[Search] = []
         for group in np.unique(groups)[::-1].tolist():
             rows = np.flatnonzero((groups == group) & (off_m < reach_m + WIDEST_M))
-            since_m = landmarks.walked_m - seen_m[rows]
-            within_m, within_rad = LEAST_DRIFT_M + DRIFT_PER_M * since_m, LEAST_TURN_RAD + TURN_PER_M * since_m
+            within_m, within_rad = drift_bounds(landmarks.walked_m - seen_m[rows])
             if group != present.group:
-                lost = sum(segment.lost_frames + 1 for segment in segments[numbers[groups == group].max() + 1 :])
-                within_rad = within_rad + LOST_RAD * lost
-                within_m += LOST_M * lost + within_rad * np.linalg.norm(middle - present.map_from_start.translation)
+                lost_m, lost_rad = lost_bounds(self._route, numbers[groups == group].max(), len(segments) - 1)
+                within_rad += lost_rad
+                within_m += lost_m + within_rad * np.linalg.norm(middle - present.map_from_start.translation)
                 if len(wide) < MOST_LAST_SEARCHES or group == 0:
                     wide.append(search(np.flatnonzero(groups == group), np.inf, np.pi))
             gaps_m = cdist(points[rows, :2], new_points[:, :2]).min(axis=1) - np.minimum(within_m, WIDEST_M)
@@ -206,7 +223,7 @@ class Memory:
             resting = self._resting.all
             rows = np.flatnonzero(np.isin(resting["entry"]["track_id"], old_ids) & (resting["segment"] == number))
             self._bring_back(rows, present_from_map @ segments[number].map_from_world)
-        self._route.join(int(was["was_segment"][0]), found.old_from_new)
+        self._route.join(int(was["was_segment"][0]), -1, found.old_from_new)
         row_of = {track_id: row for row, track_id in enumerate(self.tracker.ledger["track_id"].tolist())}
         pairs = [(row_of[old], row_of[new]) for old, new in zip(old_ids.tolist(), found.new_ids.tolist(), strict=True)]
         fold(self._landmarks.table, pairs)
@@ -264,6 +281,17 @@ class Memory:
             self._end_visits(np.isin(np.arange(len(self.tracker.ledger)), rows))
             self._note_places(rows)
             self._resting.add(self.followed(rows))
+
+
+def drift_bounds(walked_m: Any) -> tuple[Any, Any]:
+    """How far the odometry may have strayed and turned, over one distance or an array of them."""
+    return LEAST_DRIFT_M + DRIFT_PER_M * walked_m, LEAST_TURN_RAD + TURN_PER_M * walked_m
+
+
+def lost_bounds(route: Route, earlier: int, later: int) -> tuple[float, float]:
+    """And how far while it was lost between two segments."""
+    frames = sum(segment.lost_frames + 1 for segment in route.segments[earlier + 1 : later + 1])
+    return 1 + LOST_M * frames, 0.1 + LOST_RAD * frames
 
 
 def _framed_m(landmarks: np.ndarray) -> np.ndarray:

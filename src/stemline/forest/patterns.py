@@ -58,6 +58,10 @@ def align_maps(
     return MapAlignment(fit_level_pose(first[pairs[:, 0], :3], second[pairs[:, 1], :3]), pairs)
 
 
+def are_in_rows(stems: np.ndarray) -> bool:
+    return bool(np.isfinite(_Map(stems).row_variance_m2()))
+
+
 def fit_level_pose(first_m: np.ndarray, second_m: np.ndarray) -> Pose:
     """The turn about z and the shift that lay (N, 3) points best on their partners. Unknown heights shift nothing."""
     turn, shift = _rigid(_level(first_m), _level(second_m))

@@ -1,6 +1,7 @@
 """The camera's path as the odometry gave it, in unbroken segments, and where each lies on the map for now."""
 
 from array import array
+from copy import copy
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -50,10 +51,19 @@ class Route:
         self.segments.append(Segment(start, map_from_start, len(self.segments), self._lost))
         self.segments[-1].settle(last.level)
 
-    def join(self, earlier: int, earlier_from_present: Pose) -> None:
-        """Move whichever began later, the present segment's group or an earlier one's, onto the other."""
-        groups = self.segments[earlier].group, self.segments[-1].group
-        move = earlier_from_present if groups[0] < groups[1] else earlier_from_present.inverse()
+    def copy(self) -> "Route":
+        """One that can be joined without changing this one."""
+        route = copy(self)
+        route.segments = list(self.segments)
+        return route
+
+    def groups(self) -> np.ndarray:
+        return np.array([segment.group for segment in self.segments])
+
+    def join(self, first: int, second: int, first_from_second: Pose) -> None:
+        """Of two segments' groups, move the one that began later onto the other."""
+        groups = self.segments[first].group, self.segments[second].group
+        move = first_from_second if groups[0] < groups[1] else first_from_second.inverse()
         for number, segment in enumerate(self.segments):
             if segment.group == max(groups) != min(groups):
                 self.segments[number] = replace(

@@ -1,17 +1,15 @@
 """What a stereo survey remembers: the camera's path and the stems, levelled so that z is up."""
 
-from copy import copy
 from typing import NamedTuple
 
 import numpy as np
 
 from stemline.core.pose import Pose
 from stemline.detector.network import Findings
-from stemline.forest.doubles import once_each
-from stemline.forest.finished_map import finish
+from stemline.forest.finished_map import FinishedMap, finish
 from stemline.forest.ground import CELL_M, REACH_M, Ground
 from stemline.forest.landmarks import Landmarks, PaperLandmarks
-from stemline.forest.listing import as_trees, breast_points, is_listed, is_stem
+from stemline.forest.listing import as_trees, breast_points, is_listed
 from stemline.forest.memory import Memory
 from stemline.forest.proposals import with_proposals
 from stemline.forest.route import Route
@@ -40,7 +38,7 @@ class StemMap:
         self.landmarks = (PaperLandmarks if settings.method == "paper" else Landmarks)(settings.range_m)
         self._memory = Memory(self.landmarks, self._route, settings.min_sightings, settings.method != "paper")
         self.tracker = self._memory.tracker
-        self._finished: tuple[list[Tree], np.ndarray] | None = None
+        self._finished: FinishedMap | None = None
 
     def add_ground(self, step: Step) -> None:
         """The part of a keyframe's work that needs no detections."""
@@ -96,37 +94,12 @@ class StemMap:
         return as_trees(stems, segment.map_from_world @ points, anchored, settings.min_sightings, self._species)
 
     def trajectory(self) -> list[Pose]:
-        return [Pose.from_matrix(matrix) for matrix in self._finish()[1]]
+        return [Pose.from_matrix(matrix) for matrix in self._finish().poses]
 
     def trees(self) -> list[Tree]:
-        return list(self._finish()[0])
+        _, stems, points_m, groups = self._finish()
+        return as_trees(stems, points_m, groups == 0, self._settings.min_sightings, self._species)
 
-    def _finish(self) -> tuple[list[Tree], np.ndarray]:
-        """Works on copies, so that asking changes nothing that follows."""
-        if self._finished is not None:
-            return self._finished
-        settings, route, stems, visits = self._settings, copy(self._route), self._memory.stems(), self._memory.visits()
-        stems = stems[is_stem(stems, settings.min_sightings)]
-        stems = stems[np.argsort(stems["entry"]["track_id"])]
-        ids, listed = stems["entry"]["track_id"], is_listed(stems, settings.min_sightings)
-        same = {}
-        if found := self._memory.recognise():  # a walk may end just as it returns
-            route.segments = list(route.segments)
-            route.join(int(found.old["landmark"]["was_segment"][0]), found.old_from_new)
-            same = dict(zip(found.new_ids.tolist(), found.old["entry"]["track_id"].tolist(), strict=True))
-            old, new = np.searchsorted(ids, [list(same.values()), list(same)])
-            listed[old] |= listed[new]
-            stems, ids, listed = (np.delete(column, new) for column in (stems, ids, listed))
-
-        final_ids = map(self.tracker.final_id, visits["entry"]["track_id"].tolist())
-        visit_ids = np.array([same.get(track_id, track_id) for track_id in final_ids], int)
-        order = np.lexsort((visits["landmark"]["walked_m"], visit_ids))
-        order = order[np.isin(visit_ids[order], ids)]
-        stem_of_visit = np.unique(visit_ids[order], return_inverse=True)[1]
-        poses, points, groups = finish(route, visits[order], stem_of_visit, settings.breast_height_m)
-        stems["segment"] = visits["segment"][order][np.unique(stem_of_visit, return_index=True)[1]]
-        if settings.method != "paper":
-            listed[listed] = once_each(stems["landmark"][listed], points[listed], groups[listed])
-        trees = as_trees(stems[listed], points[listed], groups[listed] == 0, settings.min_sightings, self._species)
-        self._finished = trees, poses
+    def _finish(self) -> FinishedMap:
+        self._finished = self._finished or finish(self._memory, self._route.copy(), self._settings)
         return self._finished

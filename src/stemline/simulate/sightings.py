@@ -17,7 +17,7 @@ from stemline.motion.odometry import Step
 from stemline.simulate.stand import Stems
 
 PINHOLE, WIDTH_PX, HEIGHT_PX = Pinhole(520.0, 319.5, 239.5, 0.12), 640, 480
-REACH_M = 16.0
+REACH_M = 22.0
 FOUND_SHARE = 0.9
 _NO_DEPTH = np.full((HEIGHT_PX, WIDTH_PX), np.nan, np.float32)
 _KEYFRAME = cast(Keyframe, SimpleNamespace(disparity=_NO_DEPTH, left=_NO_DEPTH, pinhole=PINHOLE))
