@@ -8,9 +8,12 @@ from stemline.forest.stem_filter import GONE_KEYFRAMES, Row, drift_m, history_at
 
 GHOST_KEYFRAMES = 2
 APART_KEYFRAMES = 4  # sighted side by side this often, two are two unless their wood overlaps
+SHARP_M = 0.07  # and so are two that were each placed this well
 LIKE_DIAMETERS = 1.4
 UNRECOGNISED_M = 0.5  # between a stem and itself on a return that closed no loop
 FURTHEST_DOUBLE_M = 1.0
+LIMB_SHARE = 0.8
+FORK_ABOVE_M = (-0.2, 2.2)  # breast height; the axes of a fork meet somewhat below its crotch
 
 
 @kernel
@@ -38,7 +41,8 @@ def _are_one(seen: Row, other: Row, walked_m: float) -> bool:
     wood, doubt = _wood_m(seen, other) ** 2, 9.0
     if other.seen_through >= GONE_KEYFRAMES:
         return seen.visit_views >= 2 * GONE_KEYFRAMES and dx * dx + dy * dy < wood
-    if unseen == 0 or _are_seen_apart(seen, other):
+    known_apart = max(seen.sharpest_m, other.sharpest_m) < SHARP_M and seen.first_keyframe <= other.last_keyframe
+    if unseen == 0 or known_apart or _are_seen_apart(seen, other):
         doubt = 0.0
     elif min(seen.views, other.views) < 2:
         return False
@@ -74,7 +78,7 @@ def _wood_m(a: Row, b: Row) -> float:
 
 
 def once_each(landmarks: np.ndarray, points_m: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """False for each double that shows only on the finished map. `landmarks` are oldest first."""
+    """False for limbs and unmerged doubles. `landmarks` are oldest first; `points_m` are at breast height."""
     pairs = KDTree(points_m[:, :2]).query_pairs(FURTHEST_DOUBLE_M, output_type="ndarray")
     pairs = pairs[groups[pairs[:, 0]] == groups[pairs[:, 1]]]
     kept = np.ones(len(landmarks), bool)
@@ -87,13 +91,27 @@ def _drop_doubles(landmarks: np.ndarray, points_m: np.ndarray, pairs: np.ndarray
     for older, newer in pairs:
         a, b = landmarks[older], landmarks[newer]
         reach_m = _wood_m(a, b)
-        if _are_alike(a, b) and not _are_seen_apart(a, b):
-            unrecognised = a.last_keyframe < b.first_keyframe
+        if not _are_seen_apart(a, b):
+            unrecognised = a.last_keyframe < b.first_keyframe and _are_alike(a, b)
             reach_m = max(reach_m + 1.5 * max(a.sharpest_m, b.sharpest_m), UNRECOGNISED_M * unrecognised)
-        gap_m = np.hypot(points_m[older, 0] - points_m[newer, 0], points_m[older, 1] - points_m[newer, 1])
-        if kept[older] and kept[newer] and gap_m < reach_m:
+        dx, dy = points_m[older, 0] - points_m[newer, 0], points_m[older, 1] - points_m[newer, 1]
+        if not (kept[older] and kept[newer]):
+            continue
+        if _fork_high(a, b, dx, dy):
+            kept[older if a.diameter < b.diameter else newer] = False
+        elif np.hypot(dx, dy) < reach_m:
             gone = a.seen_through >= GONE_KEYFRAMES, b.seen_through >= GONE_KEYFRAMES
             kept[older if gone[0] > gone[1] or (gone[0] == gone[1] and 2 * a.views < b.views) else newer] = False
+
+
+@kernel
+def _fork_high(a: Row, b: Row, dx: float, dy: float) -> bool:
+    """Whether one is a limb of the other: it is thinner, and their axes meet above breast height, not below it."""
+    by_x, by_y = a.line[2] - b.line[2], a.line[3] - b.line[3]
+    above_m = min(-(dx * by_x + dy * by_y) / (by_x * by_x + by_y * by_y + 1e-9), FORK_ABOVE_M[1])
+    slack_m = _wood_m(a, b) + 1.5 * min(max(a.sharpest_m, b.sharpest_m), 0.2)
+    thinner = min(a.diameter, b.diameter) < LIMB_SHARE * max(a.diameter, b.diameter)
+    return thinner and above_m > FORK_ABOVE_M[0] and np.hypot(dx + above_m * by_x, dy + above_m * by_y) < slack_m
 
 
 def fold(table: np.ndarray, pairs: list[tuple[int, int]]) -> None:
@@ -109,6 +127,5 @@ def fold(table: np.ndarray, pairs: list[tuple[int, int]]) -> None:
             one[name] = both[name].sum()
         for name in ("first_keyframe", "sharpest_m"):
             one[name] = both[name].min()
-        one["lowest"] = (both["lowest"] - both["foot"]).min() + one["foot"]
         one["last_keyframe"], one["history"] = both[np.argmax(both["last_keyframe"])][["last_keyframe", "history"]]
         table[pair[0]] = one

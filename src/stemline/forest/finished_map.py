@@ -64,9 +64,10 @@ def _refined(route: Route, visits: np.ndarray, breast_height_m: float) -> tuple[
     along_m = frames["walked_m"] + apart_m * numbers
     at = np.unique(np.column_stack([numbers, frames["walked_m"] // NODE_M]), axis=0, return_index=True)[1]
     nodes = Nodes(poses[at, :, 3], frames["walked_m"][at], np.diff(numbers[at], prepend=-1) > 0)
-    node_of_visit = (
-        np.searchsorted(along_m[at], visits["landmark"]["walked_m"] + apart_m * visits["segment"], "right") - 1
+    visited_m = np.maximum(
+        visits["landmark"]["walked_m"], nodes.walked_m[np.searchsorted(numbers[at], visits["segment"])]
     )
+    node_of_visit = np.searchsorted(along_m[at], visited_m + apart_m * visits["segment"], "right") - 1
     seen = _on_map(visits, to_map[visits["segment"]], breast_height_m)
 
     groups, (ids, stem_of_visit) = route.groups(), np.unique(visits["entry"]["track_id"], return_inverse=True)

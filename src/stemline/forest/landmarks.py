@@ -22,6 +22,7 @@ CLEAR_DISPARITY_PX = 5.2  # further ones need this much, pixels this small, and 
 CLEAR_PIXEL_M = 0.029
 CLEAR_WIDTH_PX = 9.0
 HIGHEST_BASE_M = 0.6
+WITNESS_VIEWS = 4
 
 
 class Landmarks(TrackModel):
@@ -115,7 +116,7 @@ class Landmarks(TrackModel):
     def _note_absences(self, matched: np.ndarray) -> None:
         """Drift would empty every place at once, so as many stems of that time must be found where they were."""
         table = self.table
-        witnesses = table[matched][is_established(table[matched])]
+        witnesses = table[matched[table["views"][matched] >= WITNESS_VIEWS]]
         for row in self._absent:
             found = np.count_nonzero(witnesses["first_keyframe"] <= table["last_keyframe"][row])
             needed = max(len(self._absent), 1 if table["visit_views"][row] else 2)

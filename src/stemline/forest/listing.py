@@ -12,8 +12,8 @@ STEM = np.dtype([("entry", LEDGER), ("landmark", LANDMARK), ("segment", "i8")], 
 VAGUEST_M = 0.5
 LEAST_FOUND_SHARE = 0.4
 PROPOSED_SIGHTINGS_FACTOR = 2
-ESTABLISHED_VIEWS = 6
-ESTABLISHED_M = 0.12
+ESTABLISHED_VIEWS = 4
+ESTABLISHED_M = 0.16
 
 
 def is_established(landmarks: np.ndarray) -> np.ndarray:

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from stemline.forest.memory import FEWEST_TIES, SPAN_M, LastView, drift_bounds, lost_bounds
+from stemline.forest.memory import FEWEST_TIES, FOLLOWED_M, LastView
 from stemline.forest.resection import resect
+from stemline.forest.returns import drift_bounds, lost_bounds
 from stemline.forest.route import Route
 from stemline.forest.stem_filter import points_at
 
@@ -26,7 +27,7 @@ def tie_loose_ends(route: Route, visits: np.ndarray, last_views: list[LastView])
         eye_m = route.segments[number].map_from_world @ view.eye_m
         off_m = np.linalg.norm((route.on_map(own_points, visits["segment"]) - eye_m)[:, :2], axis=1)
         groups, near = route.groups()[visits["segment"]], off_m < SIGHT_M + WIDEST_M
-        own, long_ago = groups == route.segments[number].group, walked_m < now_m - SPAN_M
+        own, long_ago = groups == route.segments[number].group, walked_m < now_m - FOLLOWED_M
         choices = [near & (groups == group) for group in np.unique(groups[near & ~own])[:MOST_GROUPS]]
         if len(np.intersect1d(ids[own & long_ago], ids[own & ~long_ago & (walked_m <= now_m)])) < FEWEST_TIES:
             choices.append(near & own & long_ago & (off_m < SIGHT_M))

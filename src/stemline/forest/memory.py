@@ -4,16 +4,16 @@ The tracker follows only stems of the last stretch, so its work does not grow wi
 corrected. Remembered stems are instead carried into it as they come near, by the old stems that were just seen again.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from stemline.core.pose import Pose
 from stemline.forest.doubles import fold
 from stemline.forest.landmarks import Landmarks
 from stemline.forest.listing import STEM, is_stem
-from stemline.forest.patterns import FEWEST_PAIRS, align_maps, fit_level_pose
+from stemline.forest.patterns import FEWEST_PAIRS, fit_level_pose
+from stemline.forest.returns import Return, Search, compare, searches_for
 from stemline.forest.route import Route
 from stemline.forest.stem_filter import carried, points_at
 from stemline.tracking.tracker import Tracker
@@ -29,33 +29,8 @@ EARLY_M = 3.0  # before it is in reach
 FEWEST_TIES = 3
 TIE_SLACK_M = 0.3
 PATTERN_VAGUEST_M = 0.6
-LEAST_DRIFT_M, DRIFT_PER_M, WIDEST_M = 0.5, 0.02, 25.0
-LEAST_TURN_RAD, TURN_PER_M = 0.04, 0.0008
-MARGIN_M = 6.0  # of old stems beyond the bounds, to show how alike the places there are
-LOST_M, LOST_RAD = 0.3, 0.05  # for each frame without odometry
 EAGER_TRIES = 6
 MOST_LAST_SEARCHES = 4
-MOST_COMPARED = 2000
-WAS = ("was_at", "was_m", "was_segment")
-
-
-class Search(NamedTuple):
-    """Rows of STEM with their points on the map, and how far the new ones may be out of place."""
-
-    old: np.ndarray
-    old_points: np.ndarray
-    new: np.ndarray
-    new_points: np.ndarray
-    within_m: float
-    within_rad: float
-
-
-class Return(NamedTuple):
-    """Stems of an earlier time, and the ids under which they were just seen again."""
-
-    old: np.ndarray  # of STEM
-    new_ids: np.ndarray
-    old_from_new: Pose  # on the map
 
 
 class LastView(NamedTuple):
@@ -136,7 +111,7 @@ class Memory:
     def recognise(self) -> Return | None:
         """Look once more, at everything that a search may cover, and change nothing."""
         searches = self._searches() if self._recalls else []
-        return next(filter(None, map(self._compare, searches[:MOST_LAST_SEARCHES])), None)
+        return next(filter(None, map(compare, searches[:MOST_LAST_SEARCHES])), None)
 
     def _last_view(self) -> LastView:
         landmarks, eye_m = self._landmarks.last_view()
@@ -153,16 +128,14 @@ class Memory:
         self._tries += 1
         chosen = searches if self._tries < EAGER_TRIES else [searches[self._tries % len(searches)]]
         for search in chosen[:2]:
-            if found := self._compare(search):
+            if found := compare(search):
                 self._tries = 0
                 return found
         self._pause = min(self._tries // EAGER_TRIES, 6) + len(search.old) // 150
         return None
 
     def _searches(self) -> list[Search]:
-        """Where the stems that are new may have been seen before: near their guessed places first."""
-        landmarks, segments = self._landmarks, self._route.segments
-        table, present = landmarks.table, segments[-1]
+        landmarks, table = self._landmarks, self._landmarks.table
         recent = table["walked_m"] >= landmarks.walked_m - RECENT_M
         new = self.followed(recent & (table["sharpest_m"] < PATTERN_VAGUEST_M) & ~_has_returned(table))
         new = new[is_stem(new, 2)]
@@ -170,46 +143,7 @@ class Memory:
             return []
         stale = self.followed(~recent)
         known = (self._resting.all, stale[is_stem(stale, self._min_sightings)])
-        points, seen_m, numbers = (np.concatenate([part["landmark"][name] for part in known]) for name in WAS)
-        points, new_points = self._route.on_map(points, numbers), present.map_from_world @ points_at(new["landmark"])
-        groups = self._route.groups()[numbers]
-        middle = new_points.mean(axis=0)
-        off_m = np.hypot(points[:, 0] - middle[0], points[:, 1] - middle[1])
-        reach_m = np.linalg.norm(new_points - middle, axis=1).max()
-
-        def search(rows: np.ndarray, within_m: float, within_rad: float) -> Search:
-            rows = np.sort(rows[np.argsort(off_m[rows], kind="stable")[:MOST_COMPARED]])
-            resting = rows < len(known[0])
-            old = np.concatenate([known[0][rows[resting]], known[1][rows[~resting] - len(known[0])]])
-            return Search(old, points[rows], new, new_points, within_m, within_rad)
-
-        near: list[Search] = []
-        wide: list[Search] = []
-        for group in np.unique(groups)[::-1].tolist():
-            rows = np.flatnonzero((groups == group) & (off_m < reach_m + WIDEST_M))
-            within_m, within_rad = drift_bounds(landmarks.walked_m - seen_m[rows])
-            if group != present.group:
-                lost_m, lost_rad = lost_bounds(self._route, numbers[groups == group].max(), len(segments) - 1)
-                within_rad += lost_rad
-                within_m += lost_m + within_rad * np.linalg.norm(middle - present.map_from_start.translation)
-                if len(wide) < MOST_LAST_SEARCHES or group == 0:
-                    wide.append(search(np.flatnonzero(groups == group), np.inf, np.pi))
-            gaps_m = cdist(points[rows, :2], new_points[:, :2]).min(axis=1) - np.minimum(within_m, WIDEST_M)
-            if np.count_nonzero(gaps_m < 0) >= FEWEST_PAIRS:
-                bounds = min(within_m[gaps_m < 0].max(), WIDEST_M), min(within_rad[gaps_m < 0].max(), np.pi)
-                near.append(search(rows[gaps_m < MARGIN_M], *bounds))
-        return near + wide
-
-    def _compare(self, search: Search) -> Return | None:
-        first, second = (
-            np.column_stack([points, 100 * stems["landmark"]["diameter"]])
-            for stems, points in ((search.old, search.old_points), (search.new, search.new_points))
-        )
-        alignment = align_maps(first, second, search.within_m, search.within_rad)
-        if alignment is None:
-            return None
-        old, new = search.old[alignment.pairs[:, 0]], search.new[alignment.pairs[:, 1]]
-        return Return(old, new["entry"]["track_id"], alignment.first_from_second)
+        return searches_for(new, known, self._route, landmarks.walked_m)
 
     def _close_loop(self, found: Return) -> None:
         was, table, segments = found.old["landmark"], self._landmarks.table, self._route.segments
@@ -218,8 +152,7 @@ class Memory:
         alongside = np.abs(table["was_m"][:, None] - was["was_m"]).min(axis=1) < SPAN_M
         self._rest(alongside & (table["walked_m"] < self._landmarks.walked_m - RECENT_M))
         present_from_map = (found.old_from_new @ segments[-1].map_from_world).inverse()
-        resting = self._resting.all
-        for number in np.unique(resting["segment"][np.isin(resting["entry"]["track_id"], old_ids)]):
+        for number in np.unique(found.old["segment"]):
             resting = self._resting.all
             rows = np.flatnonzero(np.isin(resting["entry"]["track_id"], old_ids) & (resting["segment"] == number))
             self._bring_back(rows, present_from_map @ segments[number].map_from_world)
@@ -281,17 +214,6 @@ class Memory:
             self._end_visits(np.isin(np.arange(len(self.tracker.ledger)), rows))
             self._note_places(rows)
             self._resting.add(self.followed(rows))
-
-
-def drift_bounds(walked_m: Any) -> tuple[Any, Any]:
-    """How far the odometry may have strayed and turned, over one distance or an array of them."""
-    return LEAST_DRIFT_M + DRIFT_PER_M * walked_m, LEAST_TURN_RAD + TURN_PER_M * walked_m
-
-
-def lost_bounds(route: Route, earlier: int, later: int) -> tuple[float, float]:
-    """And how far while it was lost between two segments."""
-    frames = sum(segment.lost_frames + 1 for segment in route.segments[earlier + 1 : later + 1])
-    return 1 + LOST_M * frames, 0.1 + LOST_RAD * frames
 
 
 def _framed_m(landmarks: np.ndarray) -> np.ndarray:

@@ -102,7 +102,7 @@ def _best_turns(
                 turn = azimuth - sight[0]
                 for at in range(int(np.ceil((turn - 3 * sd) / bin_rad)), int(np.ceil((turn + 3 * sd) / bin_rad))):
                     votes[at % HEADINGS] += np.log1p(peak * np.exp(-0.5 * ((at * bin_rad - turn) / sd) ** 2))
-        at = np.argmax(votes)
+        at = int(np.argmax(votes))
         scores[index], turns[index] = votes[at], bin_rad * (at if at < HEADINGS // 2 else at - HEADINGS)
     return scores, turns
 

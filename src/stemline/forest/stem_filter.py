@@ -25,7 +25,6 @@ LANDMARK = np.dtype(
         ("top_views", "f8"),
         ("diameter", "f8"),  # rough: it sizes the box, and is not a measurement
         ("diameter_weight", "f8"),
-        ("lowest", "f8"),  # the least h at which depth showed its wood
         ("sharpest_m", "f8"),  # the least that the deviation of its place has been
         ("walked_m", "f8"),  # by the camera when the stem was last seen
         ("recalled_m", "f8"),  # and when it was last brought into the odometry's present frame
@@ -59,7 +58,7 @@ CROOKEDNESS_M = 0.02  # how far a real stem strays from a line
 DRIFT_PER_M = 0.008
 MOST_DRIFT_M = 0.3
 WIDTH_SD = 0.18  # of its logarithm
-GONE_KEYFRAMES = 4  # on which a stem is seen through
+GONE_KEYFRAMES = 3  # on which a stem is seen through
 NO_DEPTH_COST = 5.0
 FURTHER_SHARE, DOUBTED_COST = 0.15, 3.0
 REVISIT_DOUBT = 4.0  # a second pass repeats the first one's errors, so the first must not sharpen it much
@@ -82,7 +81,7 @@ def carried(landmarks: np.ndarray, new_from_old: Pose) -> np.ndarray:
     moved, steps = landmarks.copy(), steps_of(landmarks) @ new_from_old.rotation.T
     anchors = new_from_old @ np.column_stack([landmarks["line"][:, :2], landmarks["height"]])
     moved["line"], moved["height"] = np.hstack([anchors[:, :2], steps[:, :2] / steps[:, 2:]]), anchors[:, 2]
-    for name in ("foot", "top", "lowest"):
+    for name in ("foot", "top"):
         moved[name] *= steps[:, 2]
     turn = np.kron(np.eye(2), new_from_old.rotation[:2, :2])
     moved["covariance"] = turn @ landmarks["covariance"] @ turn.T
@@ -227,7 +226,7 @@ def _begin(landmark: Row, sighting: Row, world_from_camera: np.ndarray, pinhole:
     landmark.line[0], landmark.line[1], landmark.height = moved(
         vector(world_from_camera[:, 3]), turned(world_from_camera, seen), 1.0
     )
-    landmark.top, landmark.foot, landmark.lowest, landmark.sharpest_m = -np.inf, np.nan, np.inf, np.inf
+    landmark.top, landmark.foot, landmark.sharpest_m = -np.inf, np.nan, np.inf
     for axis in range(2):
         landmark.line[2 + axis] = up[axis] / max(up[2], 0.3)
         landmark.covariance[axis, axis], landmark.covariance[2 + axis, 2 + axis] = seen[2] ** 2, LEAN_SD**2
@@ -276,9 +275,7 @@ def _correct_extent(
     h = base if np.isnan(landmark.foot) else landmark.foot
     foot = ground_height(ground, line[0] + line[2] * h, line[1] + line[3] * h) - landmark.height
     # A surface well above bark that is in plain view is a thicket's top, not the ground.
-    lowest = height_at_row(anchor, step, pinhole, sighting.confirmed_y[0])
-    landmark.lowest = min(landmark.lowest, lowest)
-    if base - DEEPEST_M < foot < lowest + 0.4:
+    if base - DEEPEST_M < foot < height_at_row(anchor, step, pinhole, sighting.confirmed_y[0]) + 0.4:
         landmark.foot, landmark.on_ground = foot, True
     elif not landmark.on_ground:
         landmark.foot = h + 0.3 * (base - h) if sighting.base_seen else min(h, base)

@@ -6,6 +6,7 @@ import numpy as np
 
 from stemline.core.pose import Pose
 from stemline.detector.network import Findings
+from stemline.forest.doubles import once_each
 from stemline.forest.finished_map import FinishedMap, finish
 from stemline.forest.ground import CELL_M, REACH_M, Ground
 from stemline.forest.landmarks import Landmarks, PaperLandmarks
@@ -89,9 +90,11 @@ class StemMap:
         settings, segment = self._settings, self._route.segments[-1]
         stems = self._memory.followed(self.landmarks.in_view()[0])
         stems = stems[is_listed(stems, settings.min_sightings)]
-        points = breast_points(stems["landmark"], segment.level.rotation[2], settings.breast_height_m)
-        anchored = np.full(len(stems), segment.group == 0)
-        return as_trees(stems, segment.map_from_world @ points, anchored, settings.min_sightings, self._species)
+        stems = stems[np.argsort(stems["entry"]["track_id"])]
+        landmarks, groups = stems["landmark"], np.full(len(stems), segment.group)
+        points = segment.map_from_world @ breast_points(landmarks, segment.level.rotation[2], settings.breast_height_m)
+        kept = once_each(landmarks, points, groups) | (settings.method == "paper")
+        return as_trees(stems[kept], points[kept], groups[kept] == 0, settings.min_sightings, self._species)
 
     def trajectory(self) -> list[Pose]:
         return [Pose.from_matrix(matrix) for matrix in self._finish().poses]
