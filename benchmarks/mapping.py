@@ -20,11 +20,10 @@ TIMED_KEYFRAMES = 1500
 def surveyed(folder, laps):
     """The survey after each lap. Each lap shows the same frames again."""
     recording = sl.open_recording(folder)
-    survey, frames = sl.Survey(recording.rig), 0
-    for _ in range(laps):
+    survey, times_s = sl.Survey(recording.rig), np.loadtxt(folder / "times.txt")
+    for lap in range(laps):
         for frame in sl.open_recording(folder):
-            view = survey.update(sl.Frame(frame.left, frame.right, frames / 10))
-            frames += 1
+            view = survey.update(sl.Frame(frame.left, frame.right, frame.time_s + lap * (times_s[-1] + times_s[1])))
         yield survey, view.world_from_camera
 
 

@@ -19,7 +19,7 @@ from stemline.forest.upright import LEAN_SD
 
 SHIFT_SD_M, TURN_SD_RAD = 0.006, 0.0003  # of the odometry, over one metre
 LOOSENESSES = (1, 4, 16)
-LEVEL_SD_RAD = 0.05  # of a segment's first guess of up
+LEVEL_SD_RAD = 0.015  # of a segment's up, as all its sightings gave it
 OUTLIER_SDS = 3.0
 PLAIN_ROUNDS, ROBUST_ROUNDS = 2, 3  # a loop's gap looks like an outlier until it has been spread
 NODE, STEM = 6, 5  # unknowns: turn and shift; point and slope
