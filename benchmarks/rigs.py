@@ -77,11 +77,11 @@ def compare(folder, degrees=0, fault=None):
     return [folder.name, fault or f"{degrees}°", *(f"{value:.2f}" for value in (*offsets, *drifts, *scale, cost_ms))]
 
 
-def mistimed(fault):
+def mistimed_walk(fault):
     folder = WORK / "walks" / f"dense-{next(iter(MISTIMED[fault]))}"
     if not (folder / "simulation.json").exists():
         write_walk(Walk(WALKS["dense"].model_copy(update=MISTIMED[fault] | {"frames": 150})), folder)
-    return compare(folder, fault=fault)
+    return folder
 
 
 def rows(folders):
@@ -89,7 +89,7 @@ def rows(folders):
     for folder in folders or [*map(walk, ("slope", "dense", "mist")), *real]:
         yield from (compare(folder, degrees) for degrees in KNOCKS_DEG)
     if not folders:
-        yield from map(mistimed, MISTIMED)
+        yield from (compare(mistimed_walk(fault), fault=fault) for fault in MISTIMED)
 
 
 def main(folders=()):

@@ -1,11 +1,16 @@
 """Every benchmark, printed as Markdown. Run nothing else meanwhile."""
 
 import detector
+import diameters
 import identity
+import mapping
 import memory
 import odometry
+import placing
+import rigs
 import scoring
 import stereo
+import thinning
 from common import DATA
 
 if DATA.is_dir():
@@ -16,4 +21,9 @@ else:
 scoring.main()
 odometry.main()
 identity.main()
+diameters.main()
+mapping.main()
+rigs.main()
+thinning.main()
+placing.main()
 memory.main()

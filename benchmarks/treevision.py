@@ -30,7 +30,8 @@ def measured():
 def main():
     found = [(name, true, stem) for name, true, stem in measured() if stem]
     errors, sds = np.array([(stem.dbh_cm - true, stem.dbh_sd_cm) for _, true, stem in found]).T
-    row = [len(found), errors.mean(), errors.std(ddof=1), np.abs(errors).mean(), int((np.abs(errors) < 2 * sds).sum())]
+    figures = (f"{value:.1f}" for value in (errors.mean(), errors.std(ddof=1), np.abs(errors).mean()))
+    row = [len(found), *figures, int((np.abs(errors) < 2 * sds).sum())]
     columns = ["measured of 10", "mean error, cm", "scatter about it, cm", "MAE, cm", "within two deviations"]
     table("Single shots, TreeVision (real)", columns, [row])
 

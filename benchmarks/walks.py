@@ -13,11 +13,12 @@ WALKS = {
     "mist": WalkSettings(seed=204, frames=300, stems_per_ha=700, baseline_m=0.075, mist=0.5, sun=0.1, noise_sd=4),
     "loop": WalkSettings(seed=205, frames=500, stems_per_ha=500, path="loop", lean_deg=3, exposure_swing=0.3),
 }
+LONG = WalkSettings(seed=206, frames=2000, rate_hz=6, speed_m_s=1.5, path="loop")
 
 
 def walk(name):
     """The folder of a walk."""
     folder = WORK / "walks" / name
     if not (folder / "simulation.json").exists():
-        write_walk(Walk(WALKS[name]), folder)
+        write_walk(Walk(LONG if name == "long" else WALKS[name]), folder)
     return folder

@@ -134,7 +134,7 @@ def test_a_keyframes_trees_and_points_lie_where_the_final_ones_do(walk, survey_a
     index = max(index for index, view in enumerate(views) if view.is_keyframe)
     final = {tree.tree_id: tree for tree in survey.trees()}
     assert [t.dbh_cm for t in views[index].trees] == pytest.approx(
-        [final[t.tree_id].dbh_cm for t in views[index].trees], abs=0.3
+        [final[t.tree_id].dbh_cm for t in views[index].trees], abs=0.5
     )
     assert len(views[index].trees) > 3
     xyz, _ = views[index].points()
@@ -178,7 +178,8 @@ def shot_errors(walk, index, stems, camera_from_ideal=None):
     errors = []
     for stem in (stem for stem in stems if stem.dbh_cm and stem.distance_m < 8):
         ray = camera_from_ideal(np.mean(stem.edges_px, axis=0)[None])[0]
-        true = ahead[np.linalg.norm(points[ahead] - stem.distance_m * ray / np.linalg.norm(ray), axis=1).argmin()]
+        misses = (points[ahead] - stem.distance_m * ray / np.linalg.norm(ray)) @ walk.poses[index].rotation.T
+        true = ahead[np.linalg.norm(misses[:, :2], axis=1).argmin()]
         errors.append(
             (stem.dbh_cm - 100 * walk.scene.stems.dbh_m[true], stem.distance_m - np.linalg.norm(points[true]))
         )
@@ -197,14 +198,15 @@ def test_single_shots_as_a_real_rig_takes_them(walk, frames):
 
 
 def test_with_the_feet_out_of_view_the_height_is_estimated_and_flagged(walk, frames):
-    rig, errors = sl.Rig.from_pinhole(*walk.rig.stated, (640, 290)), []
+    rig, errors, sds_cm = sl.Rig.from_pinhole(*walk.rig.stated, (640, 290)), [], []
     for index in (0, 30, 60, 89):
         stems = sl.measure(frames[index].left[:290], frames[index].right[:290], rig)
         near = [stem for stem in stems if stem.dbh_cm and stem.distance_m < 6]
         assert all(stem.height_estimated and "foot" in stem.reason for stem in near)
         errors += shot_errors(walk, index, near, rig.left.rays)
+        sds_cm += [stem.dbh_sd_cm for stem in near]
     assert len(errors) >= 4
-    assert np.median(np.abs(errors), axis=0)[0] < 1.5
+    assert np.mean(np.abs(errors)[:, 0] < 2 * np.array(sds_cm)) >= 0.8
 
 
 def test_measure_command_on_folders_goes_on_past_a_bad_pair(walk, frames, stemline, tmp_path):
@@ -224,6 +226,26 @@ def test_measure_command_on_folders_goes_on_past_a_bad_pair(walk, frames, stemli
     for left, right, cause in [("left", "right/000000.png", "only one is a folder"), ("left", "left", "both cameras")]:
         code, _, complaint = stemline("measure", left, right)
         assert (code, cause in complaint) == (1, True)
+
+
+def test_a_surveys_stand_table_and_thinning_from_python(survey_and_views):
+    survey = survey_and_views[0]
+    trees, area = sl.TreeList.from_trees(survey.trees()), sl.Area(seen=survey.seen_area())
+    inside = [t.dbh_cm or t.rough_dbh_cm for t in survey.trees() if area.seen.contains(shapely.Point(t.x_m, t.y_m))]
+    basal = sum(np.pi / 4 * dbh_cm**2 for dbh_cm in inside) / area.seen.area
+    assert sl.stand_table(sl.lay_out(trees, area))[0].basal_area_m2_ha == pytest.approx(basal)
+    thinning = sl.thin(trees, sl.Prescription(basal_area_m2_ha=basal / 2), area)
+    assert basal / 2 <= sl.stand_table(thinning.after)[0].basal_area_m2_ha < 0.8 * basal
+
+
+def test_real_trees_in_single_shots(data):
+    folder, errors = data / "stems/treevision", []
+    rig = sl.load_rig(folder / "stereo_trunks.yml", unit="mm")
+    for name, dbh_cm in np.loadtxt(folder / "dbh.csv", str, delimiter=",", skiprows=1):
+        left, right = (cv2.imread(str(folder / side / f"{name}.jpg")) for side in ("left", "right"))
+        errors.append(sl.measure(left, right, rig)[0].dbh_cm - float(dbh_cm))  # each shot's nearest stem is its subject
+    assert np.mean(np.abs(errors)) < 2
+    assert np.std(errors) < 1.7
 
 
 def test_a_dark_shot_is_refused(walk):

@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from stemline.forest.tree_list import TreeList
     from stemline.io.calibrations import load_rig
     from stemline.io.recordings import open_recording
-    from stemline.io.tree_lists import read_tree_list
     from stemline.motion.image_motion import ImageMotion
     from stemline.motion.odometry import Odometry
     from stemline.stereo.matching import disparity
@@ -50,7 +49,6 @@ __all__ = [
     "load_rig",
     "measure",
     "open_recording",
-    "read_tree_list",
     "stand_table",
     "thin",
 ]
@@ -79,7 +77,6 @@ _HOMES = {
     "load_rig": "io.calibrations",
     "measure": "forest.shots",
     "open_recording": "io.recordings",
-    "read_tree_list": "io.tree_lists",
     "stand_table": "forest.stand_table",
     "thin": "forest.thinning",
 }

@@ -1,6 +1,6 @@
 """How likely each cell of a stem's strips is to be its edge.
 
-Side light, furrows and stems behind give stronger gradients than the edge often has, so a network of 850 weights
+Side light, furrows and stems behind give stronger gradients than the edge often has, so a network of 834 weights
 weighs several cues. training/edges.py fits it.
 """
 
