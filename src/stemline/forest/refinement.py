@@ -19,6 +19,8 @@ from stemline.forest.upright import LEAN_SD
 
 SHIFT_SD_M, TURN_SD_RAD = 0.006, 0.0003  # of the odometry, over one metre
 LOOSENESSES = (1, 4, 16)
+OPEN_SHARE = 1 / 3  # of returns that misfit; an open loop leaves half, and neighbours mistaken for each other far fewer
+MOST_STRAIN = 20.0  # chi squared of the odometry, for one loop
 LEVEL_SD_RAD = 0.015  # of a segment's up, as all its sightings gave it
 OUTLIER_SDS = 3.0
 PLAIN_ROUNDS, ROBUST_ROUNDS = 2, 3  # a loop's gap looks like an outlier until it has been spread
@@ -84,7 +86,7 @@ def _solve(nodes: Nodes, visits: Visits, looseness: float) -> Refined:
     corrections = np.tile(np.eye(4), (count, 1, 1))
     corrections[:, :3, :3], corrections[:, :3, 3] = turns.as_matrix(), centres + shift - turns.apply(nodes.positions_m)
     misfits = np.linalg.norm(errors[visit_counts[visits.stems] > 1, :3], axis=1) > OUTLIER_SDS
-    is_strained = len(misfits) > 0 and (misfits.mean() > 0.1 or strain > 20 + 0.2 * len(misfits))
+    is_strained = len(misfits) > 0 and (misfits.mean() > OPEN_SHARE or strain > MOST_STRAIN + 0.2 * len(misfits))
     return Refined(corrections, stems[:, :3] + shift, bool(is_strained))
 
 
