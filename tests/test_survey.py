@@ -161,16 +161,16 @@ def test_a_real_street_tree_keeps_its_id(data):
 
 
 @pytest.mark.parametrize(
-    ("drive", "trees_xy", "walls_xy"),
-    [("kitti_06", [(-3.4, 41.2)], []), ("kitti_raw_0005", [(3.6, 8.6), (-1.4, 27.2), (-8.5, 25.2)], [(7, 11.8)])],
+    ("drive", "trees_xy"),
+    [("kitti_06", [(-3.3, 40.9)]), ("kitti_raw_0005", [(3.6, 8.5), (-1.4, 26.6), (-8.3, 24.4)])],
 )
-def test_no_lamp_post_or_sign_is_listed(data, drive, trees_xy, walls_xy):
-    """The places are model-labelled. A building's corner in deep shade is a known failure."""
+def test_no_lamp_post_or_sign_is_listed(data, drive, trees_xy):
+    """The places are model-labelled."""
     recording = sl.open_recording(data / "stereo/sequences" / drive)
     listed = np.reshape([(tree.x_m, tree.y_m) for tree in run(recording.rig, recording)[0].trees()], (-1, 1, 2))
-    near = np.linalg.norm(listed - (trees_xy + walls_xy), axis=2) < 0.7
+    near = np.linalg.norm(listed - trees_xy, axis=2) < 0.7
     assert near.any(axis=1).all()
-    assert near[:, : len(trees_xy)].any()
+    assert near.any()
 
 
 def test_a_subclass_of_the_detector_has_its_own_detect_called(walk, frames):
