@@ -27,10 +27,11 @@ PERFECT = Calibration(0.0, 0.0, 0.0, 0.0, 0.0)
 
 def views_of(point, direction, diameter, eyes, offset_px=0.0):
     """Exact outlines of a cylinder, from the extremes of its projected surface along the row through `point`."""
-    views, across = np.zeros(len(eyes), TANGENTS), np.linalg.svd(direction[None])[2][1:]
+    views, across = np.zeros(48, TANGENTS), np.linalg.svd(direction[None])[2][1:]
     angles = np.linspace(0, 2 * np.pi, 4000)
     ring = point + diameter / 2 * np.column_stack([np.cos(angles), np.sin(angles)]) @ across
-    for count, pose in enumerate(eyes):
+    count = 0
+    for pose in eyes:
         centre, rim, along = pose.inverse() @ point, pose.inverse() @ ring, direction @ pose.rotation
         row_plane = np.array([0, 1, -centre[1] / centre[2]])
         x = PINHOLE.project(rim - np.outer(rim @ row_plane / (along @ row_plane), along))[0]
@@ -38,8 +39,8 @@ def views_of(point, direction, diameter, eyes, offset_px=0.0):
         outline["x"], (_, outline["y"], outline["disparity"]) = (x.min(), x.max()), PINHOLE.project(centre)
         outline["disparity"] += offset_px
         outline["width_sd"], outline["disparity_sd"] = 0.2, 0.03
-        add_tangents(views, count, outline, point, pose.as_matrix(), np.zeros(3), PINHOLE, 0.0)
-    return views
+        count = add_tangents(views, count, outline, point, pose.as_matrix(), np.zeros(3), PINHOLE, 0.0)
+    return views[:count]
 
 
 def walk_past(count):
@@ -70,6 +71,12 @@ def test_wrong_views_and_a_merged_track_that_followed_something_else_are_outvote
     girth = girth_of(views, up, point, 0, PINHOLE, PERFECT)
     assert girth.dbh_cm == pytest.approx(30, abs=0.3)
     assert combined([Girth(12, 0.6, 2), girth, Girth(np.nan, np.nan, 0)]).dbh_cm == pytest.approx(girth.dbh_cm)
+
+
+def test_a_long_halt_does_not_crowd_out_the_walk():
+    point, up, unknown = np.array([2.5, 10, 1.3]), np.array([0, 0, 1.0]), PERFECT._replace(offset_sd_px=1.0)
+    views = views_of(point, up, 0.3, walk_past(14) + 200 * walk_past(14)[-1:], offset_px=0.9)
+    assert girth_of(views, up, point, 0, PINHOLE, unknown).dbh_cm == pytest.approx(30, abs=0.15)
 
 
 def test_edge_scores_are_the_stated_convolution():
@@ -129,6 +136,17 @@ def test_every_stem_in_the_seen_area_is_listed(walk, survey_and_views):
     assert not area.contains(shapely.Point(0, -1))  # behind the start
 
 
+def test_a_stretch_that_is_not_tied_to_the_rest_does_not_double_the_stand(walk, frames):
+    """The same ground again, mirrored so that it cannot be recognised, from a pose that is guessed to be nearby."""
+    survey, _ = surveyed(walk.rig, frames[:30])
+    for frame in frames[:30]:
+        survey.update(sl.Frame(frame.right[:, ::-1], frame.left[:, ::-1], frame.time_s + 3))
+    area, trees = survey.seen_area(), survey.trees()
+    assert {tree.status for tree in trees} == {"located", "unanchored"}
+    unanchored = shapely.multipoints([(tree.x_m, tree.y_m) for tree in trees if tree.status == "unanchored"])
+    assert not (area & surveyed(walk.rig, frames[:30])[0].seen_area()).intersects(unanchored)
+
+
 def test_a_keyframes_trees_and_points_lie_where_the_final_ones_do(walk, survey_and_views):
     survey, views = survey_and_views
     index = max(index for index, view in enumerate(views) if view.is_keyframe)
@@ -152,11 +170,12 @@ def test_settings_move_breast_height_and_drop_thin_stems(walk, frames):
 
 def test_a_mask_hides_stems_and_the_ground_that_they_stand_on(walk, frames):
     mask = np.zeros((480, 640), bool)
-    mask[:, 400:] = True
-    (whole, _), (masked, views) = (surveyed(walk.rig, frames[:25], mask) for mask in (None, mask))
+    mask[:, :220] = True
+    (whole, _), (masked, views) = (surveyed(walk.rig, frames[:40], mask) for mask in (None, mask))
     assert 0 < len(masked.trees()) < len(whole.trees())
     assert masked.seen_area().area < 0.85 * whole.seen_area().area
-    assert all(track.box.x < 420 for track in views[0].tracks)
+    behind = [track for view in views for track in view.tracks if track.box.x + track.box.width < 220]
+    assert {track.state for track in behind} == {"occluded"}
 
 
 @pytest.mark.parametrize("factor", [0.1, 10])

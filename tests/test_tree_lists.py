@@ -1,6 +1,5 @@
 """Tree lists as people save them, through `stemline stand`."""
 
-import codecs
 import datetime
 import json
 import math
@@ -62,10 +61,13 @@ def test_however_it_was_typed_a_list_gives_the_clean_table(stemline, tmp_path, c
     assert table(stemline, "list.csv") == clean
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
-def test_encodings(stemline, tmp_path, clean, encoding):
-    (tmp_path / "list.txt").write_bytes(codecs.encode(SAVED["semicolons"], encoding))
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_a_byte_order_mark_is_read_and_a_code_page_is_not_guessed(stemline, tmp_path, clean, encoding):
+    (tmp_path / "list.txt").write_text(SAVED["semicolons"], "utf-8-sig")
     assert table(stemline, "list.txt") == clean
+    (tmp_path / "list.txt").write_text(SAVED["semicolons"], encoding)
+    code, _, complaint = stemline("stand", "list.txt")
+    assert (code, "CSV UTF-8" in complaint) == (1, True)
 
 
 def test_a_workbook_gives_the_clean_table_and_its_faults_are_named(stemline, tmp_path, clean):

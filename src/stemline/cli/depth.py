@@ -1,9 +1,9 @@
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
-from stemline.cli.terminal import Out, Overwrite, RigFiles, RigUnit, complain
+from stemline.cli.terminal import Device, Out, Overwrite, RigFiles, RigUnit, complain
 
 
 def depth(
@@ -13,7 +13,7 @@ def depth(
     rig: RigFiles = None,
     rig_unit: RigUnit = None,
     max_disparity: Annotated[int | None, typer.Option(help="In pixels, up to 256. By default from the rig.")] = None,
-    device: Annotated[Literal["cpu", "cuda"], typer.Option(help="cuda gives the same result.")] = "cpu",
+    device: Device = "cpu",
     overwrite: Overwrite = False,
 ) -> None:
     """Match one stereo pair: disparity.png, picture.png and, with a calibration, depth.tif."""

@@ -1,11 +1,11 @@
 import json
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
-from stemline.cli.terminal import MinConfidence, Model, Overwrite, complain
+from stemline.cli.terminal import Device, MinConfidence, Model, Overwrite, complain
 
 
 class LabelFormat(StrEnum):
@@ -20,7 +20,7 @@ def detect(
     label_format: LabelFormat = LabelFormat.YOLO,
     model: Model = None,
     min_confidence: MinConfidence = 0.5,
-    device: Annotated[Literal["cpu", "cuda"], typer.Option(help="Where the network runs.")] = "cpu",
+    device: Device = "cpu",
     overwrite: Overwrite = False,
 ) -> None:
     """Find the stems in photos. Prints one line of JSON for each photo."""

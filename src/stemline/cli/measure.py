@@ -4,7 +4,17 @@ from typing import Annotated
 
 import typer
 
-from stemline.cli.terminal import MinConfidence, Model, Overwrite, RigFiles, RigUnit, complain
+from stemline.cli.terminal import (
+    BreastHeightM,
+    Device,
+    MinConfidence,
+    MinDbhCm,
+    Model,
+    Overwrite,
+    RigFiles,
+    RigUnit,
+    complain,
+)
 
 
 def measure(
@@ -13,11 +23,12 @@ def measure(
     out: Annotated[Path | None, typer.Option(help="A folder for stems.csv and a picture of each shot.")] = None,
     rig: RigFiles = None,
     rig_unit: RigUnit = None,
-    breast_height_m: float = 1.3,
-    min_dbh_cm: Annotated[float, typer.Option(help="Thinner stems are left out.")] = 5,
+    breast_height_m: BreastHeightM = 1.3,
+    min_dbh_cm: MinDbhCm = 5,
     camera_height_m: Annotated[float, typer.Option(help="Used where neither foot nor ground is in view.")] = 1.5,
     model: Model = None,
     min_confidence: MinConfidence = 0.5,
+    device: Device = "cpu",
     overwrite: Overwrite = False,
 ) -> None:
     """Measure the stems in single stereo shots. Prints one line of JSON for each shot."""
@@ -29,6 +40,7 @@ def measure(
         min_dbh_cm=min_dbh_cm,
         camera_height_m=camera_height_m,
         min_confidence=min_confidence,
+        device=device,
     )
     failed = False
     for outcome in measure_shots((left, right), rig or [], rig_unit, settings, model, out, overwrite):

@@ -7,7 +7,10 @@ import typer
 from stemline.cli import results
 from stemline.cli.terminal import (
     INTERRUPTED,
+    BreastHeightM,
+    Device,
     MinConfidence,
+    MinDbhCm,
     Model,
     Out,
     Overwrite,
@@ -24,11 +27,6 @@ class Method(StrEnum):
     PAPER = "paper"
 
 
-class Device(StrEnum):
-    CPU = "cpu"
-    CUDA = "cuda"
-
-
 def survey(
     recording: Annotated[str, typer.Argument(help="A folder or a video.")],
     out: Out,
@@ -40,12 +38,12 @@ def survey(
     ] = Method.LANDMARKS,
     model: Model = None,
     min_confidence: MinConfidence = 0.5,
-    min_dbh_cm: Annotated[float, typer.Option(help="Thinner stems are no trees.")] = 5.0,
-    breast_height_m: Annotated[float, typer.Option(help="Where diameters are taken: 1.3, 1.37 or 1.4.")] = 1.3,
+    min_dbh_cm: MinDbhCm = 5.0,
+    breast_height_m: BreastHeightM = 1.3,
     mask: Annotated[
         Path | None, typer.Option(help="The left image's size, white on the machine's own parts.", metavar="IMAGE")
     ] = None,
-    device: Annotated[Device, typer.Option(help="For matching and detection.")] = Device.CPU,
+    device: Device = "cpu",
     video: Annotated[bool, typer.Option("--video", help="Also write overlay.mp4.")] = False,
     cloud: Annotated[bool, typer.Option("--cloud", help="Also write cloud.ply.")] = False,
     swap: Annotated[bool, typer.Option("--swap", help="Exchange the left and right images.")] = False,
@@ -73,7 +71,7 @@ def survey(
         min_confidence=min_confidence,
         min_dbh_cm=min_dbh_cm,
         breast_height_m=breast_height_m,
-        device=device.value,
+        device=device,
     )
     options = Options(
         prescription=prescription,

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -18,6 +18,9 @@ RigFiles = Annotated[
 RigUnit = Annotated[str | None, typer.Option(help="The unit of an OpenCV calibration: m, cm, mm or in.")]
 Model = Annotated[Path | None, typer.Option(help="A file from `stemline train`, in place of the shipped model.")]
 MinConfidence = Annotated[float, typer.Option(help="Drop detections below this.")]
+Device = Annotated[Literal["cpu", "cuda"], typer.Option(help="Where matching and detection run.")]
+MinDbhCm = Annotated[float, typer.Option(help="Thinner stems are no trees.")]
+BreastHeightM = Annotated[float, typer.Option(help="Where diameters are taken: 1.3, 1.37 or 1.4.")]
 
 INTERRUPTED = 130
 

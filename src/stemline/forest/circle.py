@@ -38,6 +38,7 @@ X, Y, RADIUS, OFFSET, SCALE, FATTENING = range(UNKNOWNS)
 BEARING, WIDTH, DISPARITY = range(3)
 TOLERANCES_SD = (30.0, 10.0, 5.0, 3.0, 2.5, 2.5)  # beyond which a measurement fades, round by round
 STRAY_M, STRAY_PX, STRAY_SHARE = 0.1, 1.0, 0.06  # a view further off was of a neighbour that the track once followed
+STILL_VIEWS, STILL_M = 6, 0.1
 WORST_MISFIT = 16.0
 DISPARITY_SD_SHARE = 0.003
 FATTENING_SD_PX = 0.15  # blur and shading move both edges alike in every view
@@ -95,6 +96,12 @@ def add_tangents(
     offset_px: float,
 ) -> int:
     """Put an outline after the first `count` views, and give the new count. If they are full, every other one goes."""
+    if count >= STILL_VIEWS:  # standing still must not crowd out the other sides' views
+        since = moved(
+            moved(vector(world_from_camera[:, 3]), vector(origin), -1.0), vector(views[count - STILL_VIEWS].eye), -1.0
+        )
+        if dot(since, since) < STILL_M**2:
+            return count
     if count == len(views):
         count //= 2
         for index in range(count):

@@ -12,7 +12,6 @@ from stemline.forest.strips import (
     BANDS,
     BEHIND,
     LEFT,
-    NO_MASK,
     RIGHT,
     ROWS,
     TAPER_SD,
@@ -62,7 +61,7 @@ Images = tuple[np.ndarray, np.ndarray, np.ndarray]  # left, right, disparity
 def outlines_in(keyframe: Keyframe, outlines: np.ndarray) -> None:
     """Fill in each outline from what is given in it."""
     images = (keyframe.sharp_left, keyframe.sharp_right, keyframe.disparity)
-    _fit_all(outlines, images, NO_MASK if keyframe.mask is None else keyframe.mask, keyframe.pinhole, shipped_weights())
+    _fit_all(outlines, images, keyframe.mask, keyframe.pinhole, shipped_weights())
 
 
 @kernel

@@ -20,6 +20,7 @@ BEND_SD = 0.02  # of the slope; each visit sees another part of a stem
 
 class FinishedMap(NamedTuple):
     poses: np.ndarray  # (N, 3, 4), one a frame
+    frame_groups: np.ndarray  # of their segments
     stems: np.ndarray  # those that are listed, by id
     points_m: np.ndarray  # at breast height
     groups: np.ndarray  # of the segments that they were seen in
@@ -49,7 +50,9 @@ def finish(memory: Memory, route: Route, settings: SurveySettings) -> FinishedMa
     groups = route.groups()[stems["segment"]]
     if settings.method != "paper":
         listed[listed] = once_each(stems["landmark"][listed], points_m[listed], groups[listed])
-    return FinishedMap(poses, stems[listed], points_m[listed], groups[listed])
+    return FinishedMap(
+        poses, route.groups()[route.frames()["segment"].astype(int)], stems[listed], points_m[listed], groups[listed]
+    )
 
 
 def _refined(route: Route, visits: np.ndarray, breast_height_m: float) -> tuple[np.ndarray, np.ndarray]:

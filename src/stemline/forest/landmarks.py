@@ -11,7 +11,7 @@ from stemline.forest.ground import Ground
 from stemline.forest.listing import is_established, is_removed
 from stemline.forest.sightings import SIGHTING, Sightings
 from stemline.forest.upright import Upright
-from stemline.motion.keyframe import NO_DISPARITY
+from stemline.motion.keyframe import NO_DISPARITY, NO_MASK
 from stemline.motion.odometry import Step
 from stemline.tracking.model import Prediction, TrackModel
 from stemline.tracking.paper import PaperTracks
@@ -34,7 +34,7 @@ class Landmarks(TrackModel):
     def __init__(self, range_m: float) -> None:
         self.table = np.zeros(0, stem_filter.LANDMARK)
         self.reach_m = self._range_m = range_m
-        self.walked_m, self.keyframes = 0.0, 0
+        self.walked_m, self.keyframes, self._mask = 0.0, 0, NO_MASK
         self.begin(Pose.identity(), np.array([0, 0, 1.0]))
 
     def begin(self, world_from_camera: Pose, up: np.ndarray) -> None:
@@ -49,7 +49,7 @@ class Landmarks(TrackModel):
         self._disparity = NO_DISPARITY
         if keyframe := motion.keyframe:
             self._disparity, self._size, self._pinhole = keyframe.disparity, size_of(keyframe.left), keyframe.pinhole
-            self.reach_m = _reach_m(keyframe.pinhole, self._range_m)
+            self.reach_m, self._mask = _reach_m(keyframe.pinhole, self._range_m), keyframe.mask
             self.walked_m += float(np.linalg.norm(self._pose[:3, 3] - self._keyframe_position))
             self._keyframe_position, self.keyframes = self._pose[:3, 3], self.keyframes + 1
 
@@ -58,7 +58,7 @@ class Landmarks(TrackModel):
         standing = ~is_removed(self.table)[self._in_view]
         rows, outlines = self._in_view[standing], outlines[standing]
         solid = self.table["views"][rows] >= 3
-        shares = stem_view.visible_shares(self.table, rows, outlines, solid, self._size[0], self._disparity)
+        shares = stem_view.visible_shares(self.table, rows, outlines, solid, self._size[0], self._disparity, self._mask)
         boxes = stem_boxes(outlines[:, :4].reshape(-1, 2, 2), outlines[:, stem_view.WIDTH], self._size)
         return Prediction(rows, boxes, shares)
 

@@ -12,7 +12,6 @@ from stemline.core.rig import Pinhole
 from stemline.core.vectors import cross, moved, turned_back, unit, vector
 from stemline.forest.ground import ground_plane
 from stemline.forest.stem_map import InView
-from stemline.forest.strips import NO_MASK
 from stemline.motion.keyframe import Keyframe
 
 CELL_M = 0.25
@@ -21,6 +20,7 @@ NEAREST_M, FURTHEST_M = 1.0, 9.5
 LEAST_DISPARITY_PX, COARSEST_PIXEL_M = 4.0, 0.021
 LEAST_KEYFRAMES = 5
 CLEARANCE_M = 0.4
+LISTED_BEYOND_M = 3.0  # the area seen well
 OWN_DEPTH_M = 0.7  # a stem hides its own axis
 ROWS, COLUMNS = 48, 96  # of one keyframe's cells: ahead, and from left to right
 
@@ -44,24 +44,41 @@ class SeenArea:
         """`placed` is the frame's pose on the map, and `as_shot` takes the camera's frame to the rectified one."""
         pose, up = in_view.world_from_camera, in_view.up
         cells = np.zeros((ROWS, COLUMNS), bool)
-        mask = NO_MASK if keyframe.mask is None else keyframe.mask
-        view = (keyframe.disparity, mask, keyframe.pinhole, pose.as_matrix())
+        view = (keyframe.disparity, keyframe.mask, keyframe.pinhole, pose.as_matrix())
         _look(*view, pose.rotation @ as_shot.rotation[:, 2], up, in_view.ground.cells, self._breast_height_m, cells)
         self._glances.append((frame, np.packbits(cells).tobytes()))
         self._so_far.add(cells, placed)
 
-    def polygon(self, trajectory: Sequence[Pose], stems_xy: np.ndarray) -> shapely.Geometry:
-        """Its edge bends round any stem that it would graze, so that no tree is in or out by a centimetre."""
-        counts = _Counts()
+    def polygon(self, trajectory: Sequence[Pose], groups: np.ndarray, stems_xy: np.ndarray) -> shapely.Geometry:
+        """`groups` tells by frame which stretches of the walk are tied together."""
+        counts: defaultdict[int, _Counts] = defaultdict(_Counts)
         for frame, packed in self._glances:
-            counts.add(np.unpackbits(np.frombuffer(packed, np.uint8)).reshape(ROWS, COLUMNS), trajectory[frame])
-        area, stems = counts.polygon(), shapely.points(stems_xy)
-        if area.is_empty:
-            return area
-        shapely.prepare(edge := area.boundary)
-        grazed = stems[shapely.dwithin(edge, stems, CLEARANCE_M)]
-        discs, inside = shapely.buffer(grazed, CLEARANCE_M, quad_segs=3), shapely.contains(area, grazed)
-        return area.difference(shapely.union_all(discs[~inside])).union(shapely.union_all(discs[inside]))
+            cells = np.unpackbits(np.frombuffer(packed, np.uint8)).reshape(ROWS, COLUMNS)
+            counts[groups[frame]].add(cells, trajectory[frame])
+        return _clear_of(_each_alone([group.polygon() for group in counts.values()]), shapely.points(stems_xy))
+
+
+def _each_alone(areas: list[shapely.Geometry]) -> shapely.Geometry:
+    """Where stretches that were never tied together meet, stems may be listed twice. That ground does not count."""
+    if len(areas) < 2:
+        return areas[0] if areas else shapely.Polygon()
+    reaches = shapely.STRtree(shapely.buffer(areas, LISTED_BEYOND_M))
+    return shapely.union_all(
+        [
+            area - shapely.union_all([reaches.geometries[other] for other in reaches.query(area) if other != own])
+            for own, area in enumerate(areas)
+        ]
+    )
+
+
+def _clear_of(area: shapely.Geometry, stems: np.ndarray) -> shapely.Geometry:
+    """Bend the edge round any stem that it would graze, so that no tree is in or out by a centimetre."""
+    if area.is_empty:
+        return shapely.Polygon()
+    shapely.prepare(edge := area.boundary)
+    grazed = stems[shapely.dwithin(edge, stems, CLEARANCE_M)]
+    discs, inside = shapely.buffer(grazed, CLEARANCE_M, quad_segs=3), shapely.contains(area, grazed)
+    return (area - shapely.union_all(discs[~inside])) | shapely.union_all(discs[inside])
 
 
 class _Counts:

@@ -142,6 +142,8 @@ class _Shot:
         views = np.zeros(1, TANGENTS)
         add_tangents(views, 0, outline, aimed, np.eye(4), np.zeros(3), pinhole, self.keyframe.offset_px)
         girth = girth_of(views, direction, point, FOOT_SD_M[foot_seen], pinhole, self.calibration)
+        if not girth.dbh_cm > 0:
+            return replace(stem, reason="not measured: its edges and its depth disagree")
         stem = replace(
             stem,
             distance_m=float(np.linalg.norm(point) * pinhole.depth_m(outline["disparity"]) / aimed[2]),

@@ -99,8 +99,12 @@ class StemMap:
     def trajectory(self) -> list[Pose]:
         return [Pose.from_matrix(matrix) for matrix in self._finish().poses]
 
+    def groups(self) -> np.ndarray:
+        """For each frame, a number that it shares with those frames that its pose is measured against."""
+        return self._finish().frame_groups
+
     def trees(self) -> list[Tree]:
-        _, stems, points_m, groups = self._finish()
+        _, _, stems, points_m, groups = self._finish()
         return as_trees(stems, points_m, groups == 0, self._settings.min_sightings, self._species)
 
     def _finish(self) -> FinishedMap:

@@ -60,9 +60,15 @@ def project(
 
 @kernel
 def visible_shares(
-    table: np.ndarray, rows: np.ndarray, outlines: np.ndarray, solid: np.ndarray, width: int, disparity: np.ndarray
+    table: np.ndarray,
+    rows: np.ndarray,
+    outlines: np.ndarray,
+    solid: np.ndarray,
+    width: int,
+    disparity: np.ndarray,
+    mask: np.ndarray,
 ) -> np.ndarray:
-    """The share of each outline that is inside the image and behind neither a `solid` stem nor foliage.
+    """The share of each outline that is inside the image, and not behind a `solid` stem, foliage or the `mask`.
 
     Stems are known on every frame. Foliage is known from `disparity` on keyframes (on others it is empty), and is
     taken to hide as much until the next.
@@ -83,7 +89,7 @@ def visible_shares(
             along = (sample // 5 + 0.5) / SAMPLED_ROWS
             x = stem[BASE_X] + along * (stem[TOP_X] - stem[BASE_X]) + 0.2 * (sample % 5 - 2) * stem[WIDTH]
             y = stem[BASE_Y] + along * (stem[TOP_Y] - stem[BASE_Y])
-            hidden = not 0 <= x < width
+            hidden = not 0 <= x < width or (mask.size > 0 and mask[min(max(int(y), 0), len(mask) - 1), int(x)])
             for j in covers[:count]:
                 other = outlines[j]
                 up = (other[BASE_Y] - y) / (other[BASE_Y] - other[TOP_Y])

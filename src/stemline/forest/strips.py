@@ -19,7 +19,6 @@ BAND_HEIGHTS_M = (np.arange(BANDS) - 3) * BAND_M  # above breast height; lower o
 HALF_WIDTH_CELLS = 16.0  # a wider stem is sampled more coarsely
 TAPER_PER_M, TAPER_SD = 0.055, 0.025  # of the diameter
 LEFT, RIGHT, BEHIND = range(3)
-NO_MASK = np.zeros((0, 0), bool)
 
 
 @inlined

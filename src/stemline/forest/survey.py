@@ -148,7 +148,7 @@ class _Stereo:
     def seen_area(self) -> shapely.Geometry:
         if self._scale.is_wrong:
             return shapely.Polygon()
-        return self._seen.polygon(self.trajectory(), _places(self._map.trees()))
+        return self._seen.polygon(self.trajectory(), self._map.groups(), _places(self._map.trees()))
 
     def warnings(self) -> list[str]:
         warnings = self._odometry.warnings

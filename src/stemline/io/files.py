@@ -33,7 +33,9 @@ def read_text(path: Path, limit_mb: int = 1000) -> str:
     try:
         return require_file(path, limit_mb).read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Check that it is the right file, and save it as UTF-8.") from None
+        raise InputError(
+            f"{path} is not UTF-8 text. Check that it is the right file, and save it as UTF-8 (a table: as CSV UTF-8)."
+        ) from None
 
 
 def read_json(path: Path) -> Any:

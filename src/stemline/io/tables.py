@@ -1,6 +1,5 @@
 """Tables as people save them: CSV in any dialect, or a workbook."""
 
-import codecs
 import csv
 import io
 import re
@@ -15,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from stemline.core.errors import InputError
-from stemline.io.files import require
+from stemline.io.files import read_text, require
 from stemline.io.units import SYMBOLS
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -121,15 +120,14 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool], wanted: str, 
     limit_mb = LARGEST_WORKBOOK_MB if is_workbook else LARGEST_TEXT_MB
     if path.stat().st_size > limit_mb * 2**20:
         raise InputError(f"{path} is over {limit_mb} MB, too large for a table of this kind. Split it.")
-    notes: list[str] = []
-    readings = _sheets(path, sheet) if is_workbook else _dialects(path, notes)
+    readings = _sheets(path, sheet) if is_workbook else _dialects(path)
     headed = {name: found for name, rows in readings.items() if (found := _find_header(rows, is_header))}
     if not headed:
         raise InputError(f"{path} has no header with {wanted}")
     if is_workbook and len(headed) > 1:
         raise InputError(f"{path} has a table on each of the sheets {', '.join(headed)}. Choose one with --sheet.")
     name = max(headed, key=lambda name: len(headed[name]))
-    return _fill(Table(path, headed[name], [], [], "" if is_workbook else name, notes), readings[name], is_header)
+    return _fill(Table(path, headed[name], [], [], "" if is_workbook else name, []), readings[name], is_header)
 
 
 def _find_header(rows: Iterator[Row], is_header: Callable[[list[str]], bool]) -> list[str] | None:
@@ -167,16 +165,9 @@ def _fill(table: Table, rows: Iterator[Row], is_header: Callable[[list[str]], bo
     return table
 
 
-def _dialects(path: Path, notes: list[str]) -> dict[str, Iterator[Row]]:
+def _dialects(path: Path) -> dict[str, Iterator[Row]]:
     """With one column the first delimiter is taken, which keeps decimal commas whole."""
-    data = path.read_bytes()
-    try:
-        text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
-        notes.append(
-            f"{path.name} is not UTF-8, and is read as Western European. If names look wrong, save it as UTF-8."
-        )
+    text = read_text(path)
     if "\0" in text:
         raise InputError(f"{path} is not text. Save the table as CSV, or as a workbook whose name ends in .xlsx.")
     return {delimiter: _text_rows(path, text, delimiter) for delimiter in ";\t,"}

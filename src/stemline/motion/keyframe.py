@@ -30,6 +30,7 @@ COARSEST_PIXELS = 2500
 FEWEST_POINTS = 120
 FEWEST_CORNERS = 8
 NO_DISPARITY = np.zeros((0, 0), np.float32)
+NO_MASK = np.zeros((0, 0), bool)
 BLOCKS = 300
 BLOCK_AGREEMENT = 0.55
 LEAST_STILL_SHARE = 0.35
@@ -93,7 +94,7 @@ class Keyframe:
         if right.aside_share or right.ahead_share:
             self.sharp_right = step_back(right.sharp, self.disparity, right.aside_share, right.ahead_share, pinhole)
             self.right = smoothed(self.sharp_right)
-        self.mask = mask.rectified if mask else None
+        self.mask = mask.rectified if mask else NO_MASK
         if mask:
             np.putmask(self.disparity, mask.rectified, np.nan)
         self._points = [

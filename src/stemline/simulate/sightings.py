@@ -13,7 +13,7 @@ from stemline.core.rig import Pinhole
 from stemline.core.state import State
 from stemline.forest.sightings import SIGHTING, Sightings
 from stemline.forest.stem_map import StemMap
-from stemline.motion.keyframe import Keyframe
+from stemline.motion.keyframe import NO_MASK, Keyframe
 from stemline.motion.odometry import Step
 from stemline.simulate.stand import Stems, Terrain, grow_stems, plant, scatter
 from stemline.simulate.walk import EYE_HEIGHT_M, aim
@@ -22,7 +22,7 @@ PINHOLE, WIDTH_PX, HEIGHT_PX = Pinhole(520.0, 319.5, 239.5, 0.12), 640, 480
 REACH_M = 22.0
 FOUND_SHARE = 0.9
 _NO_DEPTH = np.full((HEIGHT_PX, WIDTH_PX), np.nan, np.float32)
-_KEYFRAME = cast(Keyframe, SimpleNamespace(disparity=_NO_DEPTH, left=_NO_DEPTH, pinhole=PINHOLE))
+_KEYFRAME = cast(Keyframe, SimpleNamespace(disparity=_NO_DEPTH, left=_NO_DEPTH, mask=NO_MASK, pinhole=PINHOLE))
 
 
 def ring(length_m: float) -> list[Pose]:

@@ -2,6 +2,9 @@
 
 import cv2
 import numpy as np
+from scipy.spatial.distance import cdist
+
+from stemline.core.compute import share
 
 WORKING_WIDTH_PX = 1000
 CORNERS = 1200
@@ -11,11 +14,16 @@ GRID_POINTS = 800
 def match_features(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Two (N, 2) arrays of the same corners in two grey images. A few are wrong."""
     shrink = max(first.shape[1] // WORKING_WIDTH_PX, 1)
-    finder = cv2.ORB.create(CORNERS, nlevels=5, edgeThreshold=16, fastThreshold=12)
-    (corners, looks), (other_corners, other_looks) = (
-        finder.detectAndCompute(cv2.equalizeHist(cv2.blur(image, (shrink, shrink))[::shrink, ::shrink]), None)
-        for image in (first, second)
-    )
+    found = {}
+
+    def describe(side: int) -> None:
+        image = cv2.equalizeHist(cv2.blur((first, second)[side], (shrink, shrink))[::shrink, ::shrink])
+        found[side] = cv2.ORB.create(CORNERS, nlevels=5, edgeThreshold=16, fastThreshold=12).detectAndCompute(
+            image, None
+        )
+
+    share(describe, (0, 1))
+    (corners, looks), (other_corners, other_looks) = found[0], found[1]
     if min(len(corners), len(other_corners)) < 2:
         return np.zeros((0, 2), np.float32), np.zeros((0, 2), np.float32)
     pairs = cv2.BFMatcher(cv2.NORM_HAMMING).knnMatch(looks, other_looks, k=2)
@@ -36,7 +44,7 @@ def match_grid(
         .reshape(2, -1)
         .T.astype(np.float32)
     )
-    nearest = np.linalg.norm(grid[:, None] - first_px, axis=2).argmin(axis=1)
+    nearest = cdist(grid, first_px, "sqeuclidean").argmin(axis=1)
     guess = (grid + (second_px - first_px)[nearest]).astype(np.float32)
     found, held, _ = cv2.calcOpticalFlowPyrLK(
         cv2.equalizeHist(first),

@@ -19,12 +19,12 @@ from stemline.forest.strips import (
     BAND_HEIGHTS_M,
     BANDS,
     HALF_WIDTH_CELLS,
-    NO_MASK,
     TAPER_PER_M,
     clear_bands,
     half_width_px,
     strips_of,
 )
+from stemline.motion.keyframe import NO_MASK
 from stemline.simulate.camera import expose, render
 from stemline.simulate.scene import Scene
 from stemline.stereo.matching import disparity, disparity_range

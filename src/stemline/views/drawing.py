@@ -20,10 +20,12 @@ def id_colour(track_id: int) -> Colour:
     return tuple(round(255 * channel) for channel in reversed(channels))
 
 
-def label(image: np.ndarray, text: str, x: float, y: float, fill: Colour, scale: float = 0.45) -> None:
-    """Dark text on a patch of `fill` whose bottom-left corner is at (x, y), moved to lie inside the image."""
+def label(
+    image: np.ndarray, text: str, x: float, y: float, fill: Colour, scale: float = 0.45, centred: bool = False
+) -> None:
+    """Dark text on a patch of `fill` whose bottom starts, or is `centred`, at (x, y), moved to lie inside the image."""
     (width, height), _ = cv2.getTextSize(text, FONT, scale, 1)
-    left = int(np.clip(x, 0, max(image.shape[1] - width - 5, 0)))
+    left = int(np.clip(x - centred * (width / 2 + 2), 0, max(image.shape[1] - width - 5, 0)))
     bottom = int(np.clip(y, height + 5, image.shape[0] - 1))
     cv2.rectangle(image, (left, bottom - height - 5), (left + width + 4, bottom), fill, -1)
     cv2.putText(image, text, (left + 2, bottom - 3), FONT, scale, BLACK, 1, cv2.LINE_AA)

@@ -35,10 +35,13 @@ def draw_view(
         mark, diameter = marker.mark(track.track_id) if marker else None, (dbh_cm or {}).get(track.track_id)
         colour = MARK_COLOURS[mark.action] if mark else UNMARKED if marker else id_colour(track.track_id)
         text = f"{track.track_id}: {units(diameter, 'cm')}" if diameter else str(track.track_id)
-        left, top, _, bottom = xyxy = track.box.as_xyxy()
+        left, top, right, bottom = xyxy = track.box.as_xyxy()
         _box(canvas, xyxy, colour, text, track.state is State.TRACKED)
         if mark and track.state is State.TRACKED:
-            label(canvas, mark.action.upper(), left, (max(top, 0) + min(bottom, len(canvas))) / 2, colour, 0.55 * zoom)
+            # On the stem itself: a box's margin may show a neighbour.
+            label(
+                canvas, mark.action.upper(), (left + right) / 2, (top + bottom) / 2, colour, 0.55 * zoom, centred=True
+            )
     if marker:
         label(canvas, _residual_text(marker.residual, units), 8, 24 * zoom, WHITE, 0.55 * zoom)
     if view.state is State.LOST:
