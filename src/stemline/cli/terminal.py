@@ -39,7 +39,7 @@ def announce_compiling() -> None:
         def on_start(self, _: object) -> None:
             if not _announced.is_set():
                 _announced.set()
-                complain("note", "Compiling for this processor. That takes up to a minute, and only the first time.")
+                complain("note", "Compiling for this processor. That takes about a minute, and only the first time.")
 
         def on_end(self, _: object) -> None:
             pass
