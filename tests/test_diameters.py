@@ -267,6 +267,13 @@ def test_real_trees_in_single_shots(data):
     assert np.std(errors) < 1.7
 
 
+def test_a_real_shot_over_long_grass_with_the_wrong_unit_is_refused(data):
+    folder = data / "stems/treevision"
+    left, right = (cv2.imread(str(folder / side / "T01.jpg")) for side in ("left", "right"))
+    with pytest.raises(sl.StemlineError, match="scale is wrong"):
+        sl.measure(left, right, sl.load_rig(folder / "stereo_trunks.yml", unit="cm"))
+
+
 def test_a_dark_shot_is_refused(walk):
     with pytest.raises(sl.StemlineError, match="too little in common"):
         sl.measure(*np.zeros((2, 480, 640), np.uint8), walk.rig)

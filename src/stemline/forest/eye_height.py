@@ -8,6 +8,7 @@ from stemline.motion.keyframe import Keyframe
 PLAUSIBLE_M = (0.22, 8.0)
 LEAST_GROUND_SHARE = 0.15
 KEYFRAMES = 6
+BLOCK_ROWS, BLOCK_COLUMNS = 6, 8  # of the image's lower half
 
 
 def eye_height_m(keyframe: Keyframe) -> float:
@@ -15,8 +16,8 @@ def eye_height_m(keyframe: Keyframe) -> float:
 
     A plane that passes h from the camera gains baseline / h of disparity a row, whatever the scale is.
     """
-    span = max(len(keyframe.disparity) // 16, 2)
-    disparities = keyframe.disparity[len(keyframe.disparity) // 2 - 1 :: span, ::span]
+    span = len(keyframe.disparity) // (2 * BLOCK_ROWS)
+    disparities = _block_medians(keyframe.disparity[-BLOCK_ROWS * span :])
     gains = np.diff(disparities, axis=0) / span
     above, below = gains[:-1], gains[1:]
     ground = (np.minimum(above, below) > 0.3 / span) & (np.abs(above - below) < 0.4 * (above + below))
@@ -24,6 +25,14 @@ def eye_height_m(keyframe: Keyframe) -> float:
     if ground.mean() < LEAST_GROUND_SHARE:
         return np.nan
     return keyframe.pinhole.baseline_m / float(np.median((above + below)[ground] / 2))
+
+
+def _block_medians(disparity: np.ndarray) -> np.ndarray:
+    """Grass and leaves make single pixels rough, and leave holes. NaN for a block that has no depth at all."""
+    blocks = disparity[:, : disparity.shape[1] // BLOCK_COLUMNS * BLOCK_COLUMNS]
+    blocks = blocks.reshape(BLOCK_ROWS, len(blocks) // BLOCK_ROWS, BLOCK_COLUMNS, -1)[..., ::4].swapaxes(1, 2)
+    ordered = np.sort(blocks.reshape(BLOCK_ROWS, BLOCK_COLUMNS, -1))
+    return np.take_along_axis(ordered, np.isfinite(ordered).sum(axis=2, keepdims=True) // 2, axis=2)[..., 0]
 
 
 def are_absurd(heights_m: list[float]) -> bool:
