@@ -168,6 +168,8 @@ def test_the_seen_area_keeps_its_holes_and_its_version(stemline, survey):
     assert read_seen_area(survey / "area.json").equals(area)
     (survey / "area.json").write_text('{"format_version": 2}')
     assert "newer" in stemline("stand", survey)[2]
+    (survey / "area.json").write_text('{"format_version": 1, "geometry": {"type": "Blob", "coordinates": [1]}}')
+    assert "damaged" in stemline("stand", survey)[2]
 
 
 @pytest.mark.parametrize("doubt", ["rough diameters", "no diameters", "unseen ground"])

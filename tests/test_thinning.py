@@ -22,7 +22,8 @@ from stemline.forest.thinning import Mark, thin
 from stemline.forest.tree_list import TreeList
 from stemline.forest.trees import Tree
 from stemline.io.areas import write_seen_area
-from stemline.io.prescriptions import read_prescription, write_shown_marks
+from stemline.io.coordinates import Coordinates
+from stemline.io.prescriptions import read_rules, write_shown_marks
 from stemline.io.tree_lists import write_trees
 from stemline.tracking.tracker import Track
 from stemline.views.drawing import MARK_COLOURS
@@ -170,7 +171,7 @@ def test_a_doubtful_prescription_is_refused(stemline, tmp_path, rules, cause):
 
 def test_a_prescription_comes_back_from_json(tmp_path):
     (tmp_path / "rules.toml").write_text("basal_area_ft2_ac = 100\nboundary = [[0, 0], [9, 0], [0, 9]]")
-    rules = read_prescription(tmp_path / "rules.toml")
+    rules = Prescription(**read_rules(tmp_path / "rules.toml", Coordinates))
     assert (rules.basal_area_m2_ha, rules.boundary.area) == pytest.approx((22.9568, 40.5), 1e-5)
     assert Prescription(**json.loads(json.dumps(rules.model_dump()))) == rules
 

@@ -1,11 +1,10 @@
-import json
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from stemline.cli.terminal import Device, MinConfidence, Model, Overwrite, complain
+from stemline.cli.terminal import Device, MinConfidence, Model, Overwrite, print_outcomes
 
 
 class LabelFormat(StrEnum):
@@ -27,11 +26,5 @@ def detect(
     from stemline.detector.network import StemDetector
     from stemline.jobs.detection import detect_photos
 
-    detector, unreadable = StemDetector(min_confidence, model=model, device=device), False
-    for outcome in detect_photos(images, detector, out, labels, label_format.value, overwrite):
-        if isinstance(outcome, dict):
-            print(json.dumps(outcome), flush=True)
-        else:
-            complain("error", str(outcome))
-            unreadable = True
-    raise typer.Exit(int(unreadable))
+    detector = StemDetector(min_confidence, model=model, device=device)
+    print_outcomes(detect_photos(images, detector, out, labels, label_format.value, overwrite))

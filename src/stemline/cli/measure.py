@@ -1,4 +1,3 @@
-import json
 from pathlib import Path
 from typing import Annotated
 
@@ -13,7 +12,7 @@ from stemline.cli.terminal import (
     Overwrite,
     RigFiles,
     RigUnit,
-    complain,
+    print_outcomes,
 )
 
 
@@ -42,11 +41,4 @@ def measure(
         min_confidence=min_confidence,
         device=device,
     )
-    failed = False
-    for outcome in measure_shots((left, right), rig or [], rig_unit, settings, model, out, overwrite):
-        if isinstance(outcome, dict):
-            print(json.dumps(outcome), flush=True)
-        else:
-            complain("error", str(outcome))
-            failed = True
-    raise typer.Exit(int(failed))
+    print_outcomes(measure_shots((left, right), rig or [], rig_unit, settings, model, out, overwrite))

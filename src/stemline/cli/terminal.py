@@ -1,12 +1,13 @@
 """What the commands share: options, messages, progress and Ctrl-C."""
 
+import json
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -29,6 +30,18 @@ _announced = threading.Event()
 
 def complain(kind: str, message: str) -> None:
     print(f"{kind}: {message}", file=sys.stderr)
+
+
+def print_outcomes(outcomes: Iterable[dict[str, Any] | Exception]) -> None:
+    """A line of JSON for each result. A fault is reported and the rest go on, but the exit code is then 1."""
+    failed = False
+    for outcome in outcomes:
+        if isinstance(outcome, dict):
+            print(json.dumps(outcome), flush=True)
+        else:
+            complain("error", str(outcome))
+            failed = True
+    raise typer.Exit(int(failed))
 
 
 def announce_compiling() -> None:

@@ -134,5 +134,9 @@ def examiner(detector: Detector) -> Callable[[np.ndarray], Findings]:
     return lambda image: Findings(detector.detect(image))
 
 
+def species_known_to(detector: Detector) -> tuple[str, ...]:
+    return tuple(getattr(detector, "species", ()))
+
+
 def species_name(species: tuple[str, ...], class_id: int, class_confidence: float) -> str:
     return species[class_id] if species and class_confidence > SUREST_UNKNOWN else UNKNOWN

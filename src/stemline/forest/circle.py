@@ -14,7 +14,8 @@ from stemline.core.compute import kernel, quantile, solve_symmetric
 from stemline.core.rig import Pinhole
 from stemline.core.vectors import cross, dot, moved, turned, unit, vector
 from stemline.forest.sightings import lifted
-from stemline.forest.strips import TAPER_PER_M, TAPER_SD, Row
+from stemline.forest.stem_filter import Row
+from stemline.forest.strips import TAPER_PER_M, TAPER_SD
 from stemline.motion.calibration import Calibration
 
 TANGENTS = np.dtype(

@@ -6,6 +6,7 @@ from stemline.core.compute import kernel, quantile
 from stemline.core.rig import Pinhole
 from stemline.core.vectors import vector
 from stemline.forest.edge_scores import QUIET, Weights, cues_of, edge_scores, shipped_weights
+from stemline.forest.stem_filter import Row, across_px
 from stemline.forest.strips import (
     BAND_HEIGHTS_M,
     BAND_M,
@@ -15,9 +16,7 @@ from stemline.forest.strips import (
     RIGHT,
     ROWS,
     TAPER_SD,
-    Row,
     clear_bands,
-    half_width_px,
     project,
     strips_of,
 )
@@ -152,7 +151,7 @@ def _fit_edges(
     """Move `outline` onto the edges, and keep in `clear` the bands that show both."""
     strips, pitch = strips_of(images, pinhole, outline, shift, clear)
     point = vector(outline.point)
-    half = half_width_px(point, outline.radius, pinhole) / pitch
+    half = across_px(point, outline.radius, pinhole) / pitch
     scores = edge_scores(cues_of(strips, half, clear), weights)
     cell_m = pitch * point[2] / pinhole.focal_px
     left, left_variance = _trace(scores[0], clear, cell_m)
@@ -205,7 +204,7 @@ def _fit_all(outlines: np.ndarray, images: Images, mask: np.ndarray, pinhole: Pi
             continue
         for _ in range(2):
             strips, pitch = strips_of(images, pinhole, outline, shift, clear)
-            half = half_width_px(vector(outline.point), outline.radius, pinhole) / pitch
+            half = across_px(vector(outline.point), outline.radius, pinhole) / pitch
             further, sd = _bark_shift(strips, clear, max(half - 1.5, 2.5))
             shift += further * pitch
         outline.disparity, outline.disparity_sd = expected + shift, min(sd * pitch, 1.0)

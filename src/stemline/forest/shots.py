@@ -12,7 +12,7 @@ from stemline.core.frame import Frame
 from stemline.core.pose import Pose
 from stemline.core.rig import Pinhole, Rig
 from stemline.core.vectors import vector
-from stemline.detector.network import Detector, StemDetector, examiner, species_name
+from stemline.detector.network import Detector, StemDetector, examiner, species_known_to, species_name
 from stemline.forest.circle import TANGENTS, add_tangents, girth_of
 from stemline.forest.edges import FAULTS, OUTLINE, outlines_in
 from stemline.forest.eye_height import are_absurd, eye_height_m, wrong_scale
@@ -82,7 +82,7 @@ def measure(
         ground.add(keyframe.disparity, keyframe.pinhole, pose)
     shot = _Shot(keyframe, sightings.table, pose, upright, ground, settings, odometry.calibration)
 
-    stems, species = [], tuple(getattr(detector, "species", ()))
+    stems, species = [], species_known_to(detector)
     for row, box in enumerate(rectifier.boxes_as_shot(sightings.xyxy).tolist()):
         name = species_name(species, int(sightings.class_id[row]), float(sightings.class_confidence[row]))
         stem = shot.measured(Stem(Box.from_xyxy(*box), float(sightings.confidence[row]), name), sightings.table[row])

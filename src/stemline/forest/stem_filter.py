@@ -45,7 +45,7 @@ LANDMARK = np.dtype(
     ],
     align=True,
 )
-Row = Any  # one record of LANDMARK or SIGHTING
+Row = Any  # one record of a structured array, such as LANDMARK or SIGHTING
 Slopes = tuple[float, float, float, float]
 
 CLOSE_M = 10.2
@@ -104,8 +104,14 @@ def height_at_row(anchor: Vector, step: Vector, pinhole: Pinhole, y: float) -> f
 
 
 @inlined
+def across_px(point: Vector, size_m: float, pinhole: Pinhole) -> float:
+    """How many pixels of a row an upright cylinder's radius or diameter takes up there."""
+    return size_m * pinhole.focal_px * np.hypot(point[0], point[2]) / (point[2] * point[2])
+
+
+@inlined
 def width_px(landmark: Row, point: Vector, pinhole: Pinhole) -> float:
-    return landmark.diameter * pinhole.focal_px * np.hypot(point[0], point[2]) / (point[2] * point[2])
+    return across_px(point, landmark.diameter, pinhole)
 
 
 @kernel

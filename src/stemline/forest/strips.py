@@ -4,16 +4,14 @@ The right one is resampled as if the stem were a cylinder at its expected place.
 and the background does not, which tells an edge from a furrow.
 """
 
-from typing import Any
-
 import numpy as np
 
 from stemline.core.compute import inlined, kernel, quantile
 from stemline.core.rig import Pinhole
 from stemline.core.vectors import Vector, moved, vector
 from stemline.forest.sightings import disparity_at
+from stemline.forest.stem_filter import Row, across_px
 
-Row = Any  # one record, with a stem's `point` at breast height, `direction` and `radius` in the camera's frame
 BANDS, BAND_M, ROWS = 11, 0.16, 8
 BAND_HEIGHTS_M = (np.arange(BANDS) - 3) * BAND_M  # above breast height; lower ones would meet the root flare
 HALF_WIDTH_CELLS = 16.0  # a wider stem is sampled more coarsely
@@ -27,11 +25,6 @@ def _grey(image: np.ndarray, x: float, y: int) -> np.float32:
     column, row = np.uint64(x), np.uint64(y)
     here = np.float32(image[row, column])
     return here + np.float32(x - column) * (np.float32(image[row, column + np.uint64(1)]) - here)
-
-
-@inlined
-def half_width_px(point: Vector, radius: float, pinhole: Pinhole) -> float:
-    return radius * pinhole.focal_px * np.hypot(point[0], point[2]) / (point[2] * point[2])
 
 
 @inlined
@@ -60,7 +53,7 @@ def clear_bands(
     Returns how many are in view, and how much greater the matcher's disparities are than expected.
     """
     point, direction, (height, width) = vector(outline.point), vector(outline.direction), disparity.shape
-    half, expected = half_width_px(point, outline.radius, pinhole), pinhole.focal_px * pinhole.baseline_m / point[2]
+    half, expected = across_px(point, outline.radius, pinhole), pinhole.focal_px * pinhole.baseline_m / point[2]
     errors, count, in_view = np.empty(BANDS * 15), 0, 0
     for band in range(BANDS):
         framed, nearer = True, 0
@@ -89,7 +82,7 @@ def strips_of(
     `images` are left, right and disparity. BEHIND is how much less the disparity is than the cylinder's.
     """
     (left, right, disparity), point, direction = images, vector(outline.point), vector(outline.direction)
-    half = half_width_px(point, outline.radius, pinhole)
+    half = across_px(point, outline.radius, pinhole)
     pitch = max(half / HALF_WIDTH_CELLS, 1.0)
     cells, taps = 2 * int(1.5 * half / pitch + 5), int(pitch + 0.5)
     offsets, disparities = (np.arange(cells) - (cells - 1) / 2) * pitch, np.empty(cells)

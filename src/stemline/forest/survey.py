@@ -15,7 +15,7 @@ from stemline.core.pose import Pose
 from stemline.core.rig import Rig
 from stemline.core.state import State
 from stemline.detector.model_file import ModelSource
-from stemline.detector.network import Detector, StemDetector, examiner
+from stemline.detector.network import Detector, StemDetector, examiner, species_known_to
 from stemline.forest.diameters import Diameters
 from stemline.forest.eye_height import ScaleCheck
 from stemline.forest.points import no_points, points_of
@@ -105,7 +105,7 @@ class Survey:
 class _Stereo:
     def __init__(self, rig: Rig, settings: SurveySettings, detector: Detector, mask: np.ndarray | None) -> None:
         self._odometry, self._examine = Odometry(rig, settings, mask), examiner(detector)
-        self._map, self._scale = StemMap(settings, _species(detector)), ScaleCheck()
+        self._map, self._scale = StemMap(settings, species_known_to(detector)), ScaleCheck()
         self._diameters, self._seen = Diameters(settings), SeenArea(settings.breast_height_m)
         self.tracker, self.trajectory = self._map.tracker, self._map.trajectory
         self._frames = 0
@@ -164,7 +164,7 @@ class _OneCamera:
         if settings.method == "paper":
             raise InputError("The paper's method needs stereo. Give a stereo recording, or use the default method.")
         self._motion, self._detector = ImageMotion(keyframe_s=settings.keyframe_s), detector
-        self._model, self._species = ImageTracks(THINNEST_SHARE), _species(detector)
+        self._model, self._species = ImageTracks(THINNEST_SHARE), species_known_to(detector)
         self.tracker = Tracker(self._model, settings.min_sightings, self._remember)
         self._ended: list[Tree] = []
 
@@ -194,10 +194,6 @@ class _OneCamera:
     def _trees_among(self, rows: np.ndarray) -> list[Tree]:
         wide = self.tracker.ledger[rows[self._model.are_wide()[rows]]]
         return unplaced_trees(wide, self.tracker.min_sightings, self._species)
-
-
-def _species(detector: Detector) -> tuple[str, ...]:
-    return tuple(getattr(detector, "species", ()))
 
 
 def _places(trees: list[Tree]) -> np.ndarray:

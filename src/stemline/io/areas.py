@@ -1,6 +1,5 @@
 """Areas on the ground: what a survey saw, and the plots and boundaries that users give."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +7,11 @@ import numpy as np
 import shapely
 from shapely.geometry import mapping, shape
 
-from stemline.core.errors import InputError, MissingExtra
+from stemline.core.errors import InputError
 from stemline.io.columns import candidates
 from stemline.io.coordinates import Coordinates, look_like_degrees
-from stemline.io.files import read_json, read_text, require
+from stemline.io.earth import gis
+from stemline.io.files import read_json, read_text, read_versioned, require, write_versioned
 from stemline.io.tables import read_table
 from stemline.io.units import LENGTH_M, quantity
 
@@ -24,20 +24,17 @@ MALFORMED = (AttributeError, LookupError, TypeError, ValueError, shapely.errors.
 def write_seen_area(path: Path, geometry: shapely.Geometry) -> None:
     """The geometry is laid out as GeoJSON's, but in the trees' frame, to the millimetre."""
     geometry = shapely.set_precision(shapely.make_valid(geometry), 0.001)
-    content = {"format_version": FORMAT_VERSION, "area_m2": round(geometry.area, 2), "geometry": mapping(geometry)}
-    path.write_text(json.dumps(content) + "\n", encoding="utf-8")
+    write_versioned(path, FORMAT_VERSION, {"area_m2": round(geometry.area, 2), "geometry": mapping(geometry)}, None)
 
 
 def read_seen_area(path: Path) -> shapely.Geometry:
-    content = read_json(path)
-    try:
-        if content["format_version"] > FORMAT_VERSION:
-            raise InputError(f"{path} was written by a newer stemline. Upgrade to read it.")
-        return shapely.make_valid(shape(content["geometry"]))
-    except InputError:
-        raise
-    except MALFORMED:
-        raise InputError(f"{path} is not a survey's seen area. Restore it, or run the survey again.") from None
+    def parse(content: Any) -> shapely.Geometry:
+        try:
+            return shapely.make_valid(shape(content["geometry"]))
+        except shapely.errors.ShapelyError as error:
+            raise ValueError from error
+
+    return read_versioned(path, FORMAT_VERSION, parse)
 
 
 def plot_circle(text: str, coordinates: Coordinates) -> shapely.Geometry:
@@ -97,10 +94,7 @@ def _geojson_shapes(content: Any) -> list[shapely.Geometry]:
 
 
 def _layer_shapes(path: Path) -> list[shapely.Geometry]:
-    try:
-        import pyogrio
-    except ImportError:
-        raise MissingExtra(f'Reading {path.name} needs, in the stemline folder: pip install ".[gis]"') from None
+    pyogrio = gis("pyogrio")
     try:
         layers = [name for name, kind in pyogrio.list_layers(path) if "Polygon" in (kind or "")]
         if len(layers) != 1:

@@ -69,7 +69,7 @@ def gis(module: str) -> Any:
         return import_module(module)
     except ModuleNotFoundError:
         raise MissingExtra(
-            'Maps on the earth need pyproj and pyogrio. In the stemline folder, run: pip install ".[gis]"'
+            'GIS files and maps on the earth need pyproj and pyogrio. In the stemline folder, run: pip install ".[gis]"'
         ) from None
 
 

@@ -1,6 +1,7 @@
 """Reading text, and writing a folder of results all or nothing."""
 
 import hashlib
+import json
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -44,6 +45,10 @@ def read_json(path: Path) -> Any:
         return from_json(text)
     except ValueError as error:
         raise InputError(f"{path} is no valid JSON: {error}. Export it again.") from None
+
+
+def write_versioned(path: Path, version: int, content: dict[str, Any], indent: int | None = 2) -> None:
+    path.write_text(json.dumps({"format_version": version, **content}, indent=indent) + "\n", encoding="utf-8")
 
 
 def read_versioned(path: Path, newest: int, parse: Callable[[Any], Parsed]) -> Parsed:

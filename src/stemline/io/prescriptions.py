@@ -1,6 +1,5 @@
 """A prescription as a TOML file, and the marks that a survey showed."""
 
-import json
 import tomllib
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -13,7 +12,7 @@ from stemline.forest.prescription import Prescription
 from stemline.forest.thinning import CUT, LEAVE, Mark
 from stemline.io.areas import MALFORMED, checked_polygon, read_polygon
 from stemline.io.coordinates import Coordinates
-from stemline.io.files import read_json, read_text
+from stemline.io.files import read_text, read_versioned, write_versioned
 from stemline.io.units import in_system
 
 FORMAT_VERSION = 1
@@ -23,11 +22,6 @@ KEYS = {
     for name in Prescription.model_fields
     for named in (in_system(name, False), in_system(name, True))
 }
-
-
-def read_prescription(path: Path) -> Prescription:
-    """For a survey, whose boundary is in the trees' frame."""
-    return Prescription(**read_rules(path, Coordinates))
 
 
 def read_rules(path: Path, coordinates: Callable[[], Coordinates]) -> dict[str, Any]:
@@ -71,16 +65,14 @@ def _boundary(path: Path, value: Any, coordinates: Coordinates) -> shapely.Geome
 
 
 def write_shown_marks(path: Path, shown: Mapping[str, Mark]) -> None:
-    content = {"format_version": FORMAT_VERSION, "marks": {name: mark._asdict() for name, mark in shown.items()}}
-    path.write_text(json.dumps(content, indent=1) + "\n", encoding="utf-8")
+    write_versioned(path, FORMAT_VERSION, {"marks": {name: mark._asdict() for name, mark in shown.items()}}, 1)
 
 
 def read_shown_marks(path: Path) -> dict[str, Mark]:
-    content = read_json(path)
-    try:
+    def parse(content: Any) -> dict[str, Mark]:
         shown = {name: Mark(**mark) for name, mark in content["marks"].items()}
-        if content["format_version"] == FORMAT_VERSION and all(mark.action in (CUT, LEAVE) for mark in shown.values()):
-            return shown
-    except MALFORMED:
-        pass
-    raise InputError(f"{path} does not hold a survey's marks in format_version {FORMAT_VERSION}. Restore or remove it.")
+        if any(mark.action not in (CUT, LEAVE) for mark in shown.values()):
+            raise ValueError
+        return shown
+
+    return read_versioned(path, FORMAT_VERSION, parse)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from stemline.core.errors import InputError
-from stemline.io.files import read_text, require
+from stemline.io.files import read_text, require_file
 from stemline.io.units import SYMBOLS
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -114,12 +114,8 @@ def _text(cell: Any) -> str:
 
 def read_table(path: Path, is_header: Callable[[list[str]], bool], wanted: str, sheet: str | None = None) -> Table:
     """The rows under the first that `is_header`. `wanted` says what such a row has, and how to mend its lack."""
-    if require(path).is_dir():
-        raise InputError(f"{path} is a folder. Name a file in it.")
     is_workbook = path.suffix.lower() in WORKBOOKS
-    limit_mb = LARGEST_WORKBOOK_MB if is_workbook else LARGEST_TEXT_MB
-    if path.stat().st_size > limit_mb * 2**20:
-        raise InputError(f"{path} is over {limit_mb} MB, too large for a table of this kind. Split it.")
+    require_file(path, LARGEST_WORKBOOK_MB if is_workbook else LARGEST_TEXT_MB)
     readings = _sheets(path, sheet) if is_workbook else _dialects(path)
     headed = {name: found for name, rows in readings.items() if (found := _find_header(rows, is_header))}
     if not headed:

@@ -1,6 +1,5 @@
 """From a GPX track or a file of control points to a survey's placement.json."""
 
-import json
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,7 +12,7 @@ from stemline.forest.placing import Fit, fit_points, fit_track
 from stemline.forest.tree_list import TreeList
 from stemline.io.control_points import ControlPoints, read_control_points
 from stemline.io.earth import Placement, gis, level_plane
-from stemline.io.files import read_versioned
+from stemline.io.files import read_versioned, write_versioned
 from stemline.io.gpx import read_gpx
 from stemline.io.sequences import Walked
 
@@ -34,8 +33,7 @@ class Placed:
         )
 
     def write(self, path: Path) -> None:
-        content = {"format_version": FORMAT_VERSION, "placement": self.placement.model_dump(), "fit": self.fit}
-        path.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
+        write_versioned(path, FORMAT_VERSION, {"placement": self.placement.model_dump(), "fit": self.fit})
 
 
 @dataclass(frozen=True)

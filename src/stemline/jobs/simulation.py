@@ -1,6 +1,5 @@
 """Writes a simulated walk as a recording, with its truth beside it."""
 
-import json
 from collections.abc import Callable
 from pathlib import Path
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from stemline.core.errors import OutputError
 from stemline.io import opencv_calibration
-from stemline.io.files import results_folder
+from stemline.io.files import results_folder, write_versioned
 from stemline.io.images import write_image
 from stemline.io.sequences import TRACK_ROW, write_tracks, write_trajectory
 from stemline.io.tables import write_table
@@ -56,8 +55,7 @@ def write_walk(walk: Walk, out: Path, overwrite: bool = False, on_frame: Callabl
         write_trajectory(folder / "truth/trajectory.txt", walk.times_s, walk.poses)
         np.savetxt(folder / "times.txt", walk.times_s, fmt="%.6f")
         opencv_calibration.write(folder / "rig.yml", walk.rig)
-        description = {"format_version": FORMAT_VERSION, "settings": walk.settings.model_dump()}
-        (folder / "simulation.json").write_text(json.dumps(description, indent=2) + "\n", encoding="utf-8")
+        write_versioned(folder / "simulation.json", FORMAT_VERSION, {"settings": walk.settings.model_dump()})
 
 
 def true_rows(frame: int, stems: StemsInView) -> np.ndarray:

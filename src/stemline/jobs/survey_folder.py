@@ -1,6 +1,5 @@
 """A survey's folder: the record of the walk, and what follows from it. docs/formats.md describes the files."""
 
-import json
 import shutil
 from dataclasses import dataclass
 from itertools import count, groupby, pairwise
@@ -16,7 +15,7 @@ from stemline.core.settings import Settings
 from stemline.forest.trees import Tree
 from stemline.io.areas import SEEN_AREA_FILE, read_seen_area
 from stemline.io.columns import candidates
-from stemline.io.files import digest, read_versioned, require
+from stemline.io.files import digest, read_versioned, require, write_versioned
 from stemline.io.prescriptions import MARKS_FILE
 from stemline.io.sequences import Walked, read_trajectory
 from stemline.io.tables import words
@@ -116,8 +115,7 @@ def open_folder(path: Path) -> SurveyFolder:
 
 def write_run(folder: Path, run: dict[str, Any]) -> None:
     """After trees.csv, whose hash it notes."""
-    content = {"format_version": FORMAT_VERSION, **run, "sha256": {TREES_FILE: digest(folder / TREES_FILE)}}
-    (folder / RUN_FILE).write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
+    write_versioned(folder / RUN_FILE, FORMAT_VERSION, run | {"sha256": {TREES_FILE: digest(folder / TREES_FILE)}})
 
 
 def write_options(folder: Path, options: Options, home: Path) -> None:
@@ -125,11 +123,10 @@ def write_options(folder: Path, options: Options, home: Path) -> None:
     paths, home = {name: path.resolve() for name, path in options.files().items()}, home.resolve()
     paths |= {name: path.relative_to(home) for name, path in paths.items() if path.is_relative_to(home)}
     content = {
-        "format_version": FORMAT_VERSION,
         "options": options.changed(**paths).model_dump(mode="json"),
         "sha256": {name: digest(folder / name) for name in EDITABLE if (folder / name).exists()},
     }
-    (folder / OPTIONS_FILE).write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
+    write_versioned(folder / OPTIONS_FILE, FORMAT_VERSION, content)
 
 
 def keep_edited(folder: Path, names: tuple[str, ...]) -> list[str]:

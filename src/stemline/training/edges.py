@@ -15,13 +15,13 @@ from stemline.core.pose import Pose
 from stemline.core.rig import Pinhole
 from stemline.forest.edge_scores import CUES, HIDDEN, REACH, Weights, cues_of
 from stemline.forest.edges import FEWEST_BANDS, LEAST_DISPARITY_PX, OUTLINE, THINNEST_PX
+from stemline.forest.stem_filter import across_px
 from stemline.forest.strips import (
     BAND_HEIGHTS_M,
     BANDS,
     HALF_WIDTH_CELLS,
     TAPER_PER_M,
     clear_bands,
-    half_width_px,
     strips_of,
 )
 from stemline.motion.keyframe import NO_MASK
@@ -87,7 +87,7 @@ def _examples_in(rng: Generator, scene: Scene, pose: Pose) -> Iterator[Example]:
 
 
 def _half_widths_px(points: np.ndarray, radii: np.ndarray, pinhole: Pinhole) -> np.ndarray:
-    return half_width_px.py_func(points.T, radii, pinhole)  # type: ignore[attr-defined]
+    return across_px.py_func(points.T, radii, pinhole)  # type: ignore[attr-defined]
 
 
 def _shoot(rng: Generator, scene: Scene, pose: Pose, pinhole: Pinhole, crook_px: np.ndarray) -> list[np.ndarray]:
