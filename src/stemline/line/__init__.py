@@ -1,0 +1,1 @@
+"""The production line: parts that are taught, located and counted."""
