@@ -1,0 +1,163 @@
+"""Millimetres on the belt from pixels, by a scale or by one shot of a chessboard that lies on the belt."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import product
+
+import cv2
+import numpy as np
+
+from stemline.core.errors import InputError
+from stemline.core.frame import as_grey, check_image, size_of, size_text
+
+SEARCH_SIDES_PX = (800, 1600, 400)  # tried in turn, since the detector wants squares of some tens of pixels
+SEED_CORNERS = (4, 5, 6, 3)  # a side of the pattern that it grows the board from; from some it goes astray
+FEWEST_CORNERS = 4
+WORST_RMS_SQUARES = 0.025
+MOST_DISTORTION = 0.5
+DISTORTION_SD = 0.1  # among ordinary lenses
+
+
+@dataclass(frozen=True, eq=False)
+class Plane:
+    """The belt as the camera sees it. Its x runs rightward in the image and its y downward.
+
+    The rest comes only from a chessboard: the `size` of its image, the lens's radial `distortion`, the `board`'s inner
+    corners along x and y, and how far from their places they came out.
+    """
+
+    belt_from_image: np.ndarray
+    size: tuple[int, int] | None = None
+    distortion: float = 0.0
+    board: tuple[int, int] | None = None
+    rms_mm: float = 0.0
+
+    @staticmethod
+    def from_scale(mm_per_px: float) -> Plane:
+        """For a camera that looks straight down. The origin is the first pixel's centre."""
+        _check_length("scale", mm_per_px)
+        return Plane(np.diag([mm_per_px, mm_per_px, 1.0]))
+
+    @staticmethod
+    def from_chessboard(image: np.ndarray, square_mm: float) -> Plane:
+        """The origin is the board's top left inner corner, and x follows the side that is nearer to level."""
+        check_image(image)
+        _check_length("square's side", square_mm)
+        grey, misfits = as_grey(image), []
+        for side_px in dict.fromkeys(min(side_px, max(grey.shape)) for side_px in SEARCH_SIDES_PX):
+            for corners in _boards(grey, side_px):
+                plane = _fit(corners, square_mm, size_of(grey))
+                if plane.rms_mm <= WORST_RMS_SQUARES * square_mm:
+                    return plane
+                misfits.append(plane.rms_mm)
+        if misfits:
+            raise InputError(
+                f"The chessboard's corners lie {min(misfits):.2g} mm off a flat grid, and "
+                f"{WORST_RMS_SQUARES * square_mm:.2g} mm is the most that can be measured with. "
+                "Stick it to something flat, shoot it sharp, and use no fisheye lens."
+            )
+        raise InputError(
+            "No chessboard was found. Show a whole one of at least 5 by 5 squares, with a white margin, "
+            "sharp and free of glare."
+        )
+
+    def check(self, size: tuple[int, int]) -> None:
+        """A chessboard speaks only for the view that it was shot in."""
+        if self.size not in (None, size):
+            raise InputError(
+                f"The image is {size_text(size)}, but the chessboard's is {size_text(self.size or size)}. "
+                "Shoot the board with the same camera and settings."
+            )
+
+    def to_mm(self, points_px: np.ndarray) -> np.ndarray:
+        """Of (N, 2) image points."""
+        return cv2.perspectiveTransform(self._straightened(points_px)[None], self.belt_from_image)[0]
+
+    def describe(self, x_px: float, y_px: float, angle_deg: float) -> dict[str, float]:
+        """A pose in the image as `x_mm`, `y_mm` and `belt_angle_deg`, which is anticlockwise from the belt's x."""
+        step = np.array([math.cos(math.radians(angle_deg)), -math.sin(math.radians(angle_deg))])
+        behind, (x_mm, y_mm), ahead = self.to_mm(np.outer((-1, 0, 1), step) + np.array([x_px, y_px])).tolist()
+        on_belt_deg = math.degrees(math.atan2(behind[1] - ahead[1], ahead[0] - behind[0]))
+        return {"x_mm": round(x_mm, 4), "y_mm": round(y_mm, 4), "belt_angle_deg": round(on_belt_deg, 3)}
+
+    def _straightened(self, points_px: np.ndarray) -> np.ndarray:
+        """The division model: p / (1 + k r^2), from the image's middle, with r as a share of half its diagonal."""
+        if self.size is None:
+            return np.asarray(points_px, float)
+        middle = (np.array(self.size) - 1) / 2
+        offsets = points_px - middle
+        return middle + offsets / (1 + self.distortion * (offsets**2).sum(axis=1, keepdims=True) / (middle @ middle))
+
+
+def _check_length(name: str, length_mm: float) -> None:
+    if not 1e-6 <= length_mm <= 1e4:
+        raise InputError(f"The {name} must be above 0 and at most 10,000 mm, not {length_mm:g}.")
+
+
+def _boards(grey: np.ndarray, side_px: int) -> list[np.ndarray]:
+    """The (rows, columns, 2) inner corners that each try finds at this size, the most first."""
+    shrink = side_px / max(grey.shape)
+    size = np.maximum(np.rint(np.multiply(size_of(grey), shrink)), 1).astype(int)
+    small, boards = cv2.resize(grey, size, interpolation=cv2.INTER_AREA), []
+    flags = cv2.CALIB_CB_LARGER | cv2.CALIB_CB_EXHAUSTIVE | cv2.CALIB_CB_ACCURACY * (side_px <= SEARCH_SIDES_PX[0])
+    for seed in SEED_CORNERS:
+        cv2.setRNGSeed(seed)  # the detector draws from OpenCV's generator
+        found, corners, layout = cv2.findChessboardCornersSBWithMeta(small, (seed, seed), flags)
+        if found and np.isfinite(corners).all():
+            boards += [board for board in _trimmed(corners.reshape(*layout.shape, 2)) if _is_chequered(small, board)]
+    boards.sort(key=lambda corners: -corners.size)
+    return [_upright((corners + 0.5) * size_of(grey) / size - 0.5) for corners in boards]
+
+
+def _trimmed(corners: np.ndarray) -> Iterator[np.ndarray]:
+    """With and without each outer row, since the detector may take the edge of a narrow margin for one."""
+    for top, bottom, left, right in product((0, 1), repeat=4):
+        kept = corners[top : len(corners) - bottom, left : corners.shape[1] - right]
+        if min(kept.shape[:2]) >= FEWEST_CORNERS:
+            yield kept
+
+
+def _is_chequered(grey: np.ndarray, corners: np.ndarray) -> bool:
+    """Whether each cell is one square. A grid that skips corners fits as well, and has the wrong scale."""
+    quads = np.stack([corners[:-1, :-1], corners[:-1, 1:], corners[1:, :-1], corners[1:, 1:]])
+    middles = quads.mean(axis=0)
+    spots = np.rint([middles, *(quads + middles) / 2]).astype(int)
+    levels = grey[spots[..., 1].clip(0, grey.shape[0] - 1), spots[..., 0].clip(0, grey.shape[1] - 1)].astype(int)
+    signs = (-1) ** np.indices(levels.shape[1:]).sum(axis=0)
+    steps = np.concatenate([(np.diff(levels, axis=2) * signs[:, 1:]), (np.diff(levels, axis=1) * signs[1:])], None)
+    return bool(max(np.mean(steps > 0), np.mean(steps < 0)) > 0.95)
+
+
+def _upright(corners: np.ndarray) -> np.ndarray:
+    """Columns counted rightward and rows downward, whichever corner the detector began at."""
+    across, down = (np.diff(corners, axis=axis).mean(axis=(0, 1)) for axis in (1, 0))
+    if abs(across[0]) / np.hypot(*across) < abs(down[0]) / np.hypot(*down):
+        corners, across, down = corners.transpose(1, 0, 2), down, across
+    if across[0] < 0:
+        corners, across = corners[:, ::-1], -across
+    return corners if across[0] * down[1] > across[1] * down[0] else corners[::-1]
+
+
+def _fit(corners: np.ndarray, square_mm: float, size: tuple[int, int]) -> Plane:
+    from scipy.optimize import minimize_scalar  # SciPy is slow to load
+
+    points_px, (rows, columns) = corners.reshape(-1, 2), corners.shape[:2]
+    grid = np.indices((rows, columns), float)[::-1].reshape(2, -1).T
+
+    def fitted(distortion: float) -> Plane:
+        plane = Plane(np.eye(3), size, float(distortion), (columns, rows))
+        homography = cv2.findHomography(plane.to_mm(points_px), grid)[0]
+        plane = replace(plane, belt_from_image=np.diag([square_mm, square_mm, 1]) @ homography)
+        misses_mm = plane.to_mm(points_px) - square_mm * grid
+        return replace(plane, rms_mm=float(np.sqrt((misses_mm**2).sum(axis=1).mean())))
+
+    def surprise(distortion: float) -> float:
+        """Minus the log posterior. A small board says little of the lens, which is then taken as nearly straight."""
+        return (
+            len(grid) * math.log(fitted(distortion).rms_mm + 1e-4 * square_mm) + (distortion / DISTORTION_SD) ** 2 / 2
+        )
+
+    return fitted(minimize_scalar(surprise, bounds=(-MOST_DISTORTION, MOST_DISTORTION), method="bounded").x)
