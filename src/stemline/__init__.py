@@ -23,6 +23,9 @@ if TYPE_CHECKING:
     from stemline.forest.tree_list import TreeList
     from stemline.io.calibrations import load_rig
     from stemline.io.recordings import open_recording
+    from stemline.line.finder import Finder
+    from stemline.line.match import Match, SearchSettings
+    from stemline.line.part import Part
     from stemline.motion.image_motion import ImageMotion
     from stemline.motion.odometry import Odometry
     from stemline.stereo.matching import disparity
@@ -32,14 +35,18 @@ __all__ = [
     "Area",
     "Box",
     "Detections",
+    "Finder",
     "Follower",
     "Frame",
     "ImageMotion",
+    "Match",
     "Odometry",
     "OpenCVTracker",
+    "Part",
     "Pose",
     "Prescription",
     "Rig",
+    "SearchSettings",
     "ShotSettings",
     "State",
     "StemDetector",
@@ -62,14 +69,18 @@ _HOMES = {
     "Area": "forest.stand",
     "Box": "core.boxes",
     "Detections": "core.boxes",
+    "Finder": "line.finder",
     "Follower": "filters.follower",
     "Frame": "core.frame",
     "ImageMotion": "motion.image_motion",
+    "Match": "line.match",
     "Odometry": "motion.odometry",
     "OpenCVTracker": "filters.opencv",
+    "Part": "line.part",
     "Pose": "core.pose",
     "Prescription": "forest.prescription",
     "Rig": "core.rig",
+    "SearchSettings": "line.match",
     "ShotSettings": "forest.settings",
     "State": "core.state",
     "StemDetector": "detector.network",

@@ -58,7 +58,7 @@ def size_text(size: tuple[int, int]) -> str:
     return f"{size[0]}x{size[1]}"
 
 
-def check_image(image: np.ndarray, allow_16_bits: bool = False) -> None:
+def check_image(image: np.ndarray, allow_16_bits: bool = False, least_side_px: int = MIN_SIDE_PX) -> None:
     if not isinstance(image, np.ndarray):
         raise InputError(f"An image must be a NumPy array, not {type(image).__name__}. Was the file read?")
     known_depth = image.dtype == np.uint8 or (allow_16_bits and image.dtype == np.uint16)
@@ -67,9 +67,10 @@ def check_image(image: np.ndarray, allow_16_bits: bool = False) -> None:
         raise InputError(
             f"An image must be {depths}, grey (H, W) or BGR (H, W, 3); this is {image.dtype} {image.shape}. Convert it."
         )
-    if min(size_of(image)) < MIN_SIDE_PX or max(size_of(image)) > MAX_SIDE_PX:
+    if min(size_of(image)) < least_side_px or max(size_of(image)) > MAX_SIDE_PX:
         raise InputError(
-            f"The image is {size_text(size_of(image))}; each side must be {MIN_SIDE_PX} to {MAX_SIDE_PX} px. Resize it."
+            f"The image is {size_text(size_of(image))}; each side must be {least_side_px} to {MAX_SIDE_PX} px. "
+            "Resize it."
         )
 
 

@@ -1,0 +1,155 @@
+"""One face of a rigid part, and the way from a whole image down to its pose."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from stemline.filters.solvers import dbcf, gaussian_response
+from stemline.filters.variants import Variation, variant
+from stemline.line.alignment import AGREEMENT, align
+from stemline.line.clutter import clutter
+from stemline.line.coarse import Bank, describe
+from stemline.line.harmonics import CELL_PX, pooled_gradients
+from stemline.line.probes import Edges, Probes
+from stemline.line.pyramid import Pyramid
+
+# Cells, or samples, across a square of the part's area.
+CELLS, CATCHING_SAMPLES, JUDGING_SAMPLES = 10, 20, 44
+FINER = 4  # the most that the pitch shrinks from one stage to the next
+FLOOR_SHARE = 0.15
+VARIANTS = 48
+VARIATION = Variation(noise_sd=6, turn_deg=5, stretch=0.04)
+RIDGE = 1.0
+PEAK_CELLS2 = 0.8
+# As shares of the score that a match needs: what it needs to pass the coarse search, and to be caught.
+COARSE_SHARE, CATCHING_SHARE = 0.65, 0.8
+TRIES_A_PLACE, LEAST_TRIES = 24, 200
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    """One channel of the part and some of its surroundings. `trust` is 0 off the part, and up to 255 on it."""
+
+    image: np.ndarray
+    trust: np.ndarray
+    centre: complex
+
+    @cached_property
+    def pyramid(self) -> Pyramid:
+        return Pyramid(self.image)
+
+    def probes(self, pitch_px: float, side: int, spacing: float, most: int) -> Probes:
+        return Edges.find(self.pyramid, self.trust, pitch_px).probes(self.centre, side, spacing, most)
+
+
+@dataclass(frozen=True, eq=False)
+class Pattern:
+    """`side_px` is that of a square with the part's area, and sets how fine each stage is."""
+
+    picture: Picture
+    side_px: float
+    learnt: np.ndarray | None = None
+    _banks: dict[float, Bank] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def catching(self) -> Probes:
+        return self.picture.probes(max(self.side_px / CATCHING_SAMPLES, 1), 4, 2, 40)
+
+    @cached_property
+    def judging(self) -> Probes:
+        return self.judges_of(self.picture)
+
+    def judges_of(self, picture: Picture) -> Probes:
+        return picture.probes(max(self.side_px / JUDGING_SAMPLES, 1), 4, 2.2, 200)
+
+    @cached_property
+    def polishing(self) -> list[Probes]:
+        stages = max(math.ceil(math.log(self.judging.pitch_px, FINER)), 1)
+        pitches = (2.0 ** round(math.log2(self.judging.pitch_px) * stage / stages) for stage in range(stages)[::-1])
+        side = 12 if self.side_px > 60 else 8 if self.side_px > 24 else 4
+        return [self.picture.probes(pitch, side, 0.6 * side, 64) for pitch in pitches]
+
+    @property
+    def cell_px(self) -> float:
+        return max(self.side_px / CELLS, 2)
+
+    @cached_property
+    def _shrunk(self) -> tuple[np.ndarray, np.ndarray, complex]:
+        step = self.cell_px / CELL_PX
+        (image, origin), (trust, _) = self.picture.pyramid.shrunk(step), Pyramid(self.picture.trust).shrunk(step)
+        return image, trust, (self.picture.centre - origin * (1 + 1j)) / step
+
+    @cached_property
+    def floor(self) -> float:
+        image, trust, _ = self._shrunk
+        strengths = pooled_gradients(image)[0] * (trust[::CELL_PX, ::CELL_PX] > 0)
+        return max(FLOOR_SHARE * float(np.percentile(strengths, 95)), 0.5)
+
+    @cached_property
+    def filter(self) -> np.ndarray:
+        """(2, 5, side, side): the DBCF, confined to the part, and the mean of the variants that it learnt from."""
+        if self.learnt is not None:
+            return self.learnt
+        rng, (image, trust, centre) = np.random.default_rng(0), self._shrunk
+        reach = math.ceil(np.abs(self.judging.centres).max() / self.cell_px + 1)
+        cells = 2 * reach + 5
+        side, middle = CELL_PX * (cells - 1) + 1, CELL_PX * (cells // 2)
+        shift = np.array([[1, 0, middle - centre.real], [0, 1, middle - centre.imag]])
+        part = cv2.warpAffine(image, shift, (side, side), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+        on_part = cv2.warpAffine(trust, shift, (side, side)) > 0
+        heaps = [clutter((side, side), CELLS * CELL_PX, rng) for _ in range(VARIANTS // 2)]
+        scenes = [np.where(on_part, part, heap) for heap in heaps] + [part] * (VARIANTS // 2)
+        spots = middle + rng.uniform(-1, 1, (VARIANTS, 2))
+        views = [
+            variant(scene, tuple(spot), (side, side), VARIATION, rng) for scene, spot in zip(scenes, spots, strict=True)
+        ]
+        samples = np.array([describe(view, self.floor) for view in views + heaps]).transpose(0, 2, 3, 1)
+        wanted = np.zeros(samples.shape[:3])
+        wanted[:VARIANTS] = gaussian_response((cells, cells), PEAK_CELLS2)
+        order = rng.permutation(len(samples))
+        ridge = RIDGE * float(np.square(samples).sum()) / samples.shape[3]
+        weights = dbcf(samples[order], wanted[order], ridge, steps=4)
+        corners = (self.outline / self.cell_px + cells // 2) * 16
+        near = cv2.fillConvexPoly(np.zeros((cells, cells), np.uint8), np.rint(corners).astype(np.int32), 1, shift=4)
+        weights *= cv2.dilate(near, cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3)))[..., None]
+        both = np.array([weights / np.abs(weights).max(), samples[:VARIANTS].mean(axis=0)], np.float32)
+        return np.ascontiguousarray(both[:, 2:-2, 2:-2].transpose(0, 3, 1, 2))
+
+    @cached_property
+    def outline(self) -> np.ndarray:
+        places = (
+            Edges.find(self.picture.pyramid, self.picture.trust, self.judging.pitch_px).places - self.picture.centre
+        )
+        return cv2.convexHull(np.column_stack([places.real, places.imag]).astype(np.float32))[:, 0].astype(float)
+
+    def propose(self, scene: Pyramid, most_turn: float, scale: float, min_score: float) -> np.ndarray:
+        """Rough (N, 2) poses, the likeliest first."""
+        if most_turn not in self._banks:
+            self._banks[most_turn] = Bank(self.filter[0], self.filter[1], most_turn)
+        cell_px, least = self.cell_px * scale, COARSE_SHARE * min_score
+        heights, centres, turns = self._banks[most_turn].scan(scene, cell_px, self.floor, least)
+        tries = LEAST_TRIES + TRIES_A_PLACE * math.prod(scene.size) / (self.side_px * scale) ** 2
+        return np.column_stack([centres, turns * scale])[np.argsort(-heights, kind="stable")[: round(tries)]]
+
+    def catch(self, scene: Pyramid, poses: np.ndarray, min_score: float) -> tuple[np.ndarray, np.ndarray]:
+        return self.catch_each(scene, poses, min_score)[1:]
+
+    def catch_each(
+        self, scene: Pyramid, poses: np.ndarray, min_score: float
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Which of some rough poses score enough once they are aligned; those poses; and their probes' verdicts."""
+        least = CATCHING_SHARE * min_score
+        rows = np.flatnonzero(
+            align(self.catching, scene, poses, 4, least)[:, AGREEMENT] @ self.catching.weights >= least
+        )
+        poses = poses[rows]
+        verdicts = align(self.judging, scene, poses, 4, least)
+        enough = verdicts[:, AGREEMENT] @ self.judging.weights >= min_score
+        return rows[enough], poses[enough], verdicts[enough]
+
+    def polish(self, scene: Pyramid, poses: np.ndarray) -> None:
+        for probes in self.polishing:
+            align(probes, scene, poses, 6, 0.3)
