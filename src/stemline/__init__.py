@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from stemline.forest.thinning import thin
     from stemline.forest.tree_list import TreeList
     from stemline.io.calibrations import load_rig
+    from stemline.io.parts import load_part, save_part
     from stemline.io.recordings import open_recording
     from stemline.line.finder import Finder
     from stemline.line.match import Match, SearchSettings
@@ -57,9 +58,11 @@ __all__ = [
     "TreeList",
     "disparity",
     "lay_out",
+    "load_part",
     "load_rig",
     "measure",
     "open_recording",
+    "save_part",
     "stand_table",
     "thin",
 ]
@@ -91,9 +94,11 @@ _HOMES = {
     "TreeList": "forest.tree_list",
     "disparity": "stereo.matching",
     "lay_out": "forest.stand",
+    "load_part": "io.parts",
     "load_rig": "io.calibrations",
     "measure": "forest.shots",
     "open_recording": "io.recordings",
+    "save_part": "io.parts",
     "stand_table": "forest.stand_table",
     "thin": "forest.thinning",
 }

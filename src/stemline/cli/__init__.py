@@ -21,6 +21,8 @@ COMMANDS = [
     "detect",
     "depth",
     "follow",
+    "teach",
+    "locate",
     "train",
     "score",
     "simulate",
@@ -49,7 +51,7 @@ def _print_version(wanted: bool) -> None:
 def _stemline(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    """Find and map tree stems, and follow objects, with an ordinary camera."""
+    """Find and map tree stems, follow objects, and locate and count parts, with an ordinary camera."""
     announce_compiling()
 
 

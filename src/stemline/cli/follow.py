@@ -1,16 +1,14 @@
-import math
 import os
-import re
 import sys
 from contextlib import closing
 from enum import StrEnum
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
-from typer.core import TyperCommand
 
+from stemline.cli.boxes import BoxParser, parse_box
 from stemline.cli.terminal import INTERRUPTED, complain, progress, stop_requests, warn
 from stemline.core.errors import InputError
 
@@ -24,18 +22,7 @@ class Method(StrEnum):
     DBCF = "dbcf"
 
 
-class Parser(TyperCommand):
-    """Puts `--box 1 2 3 4` and `--box 1, 2, 3, 4` back together, which the shell took apart."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        joined: list[str] = []
-        for word in args:
-            is_short = joined[-2:-1] == ["--box"] and len(_cells(joined[-1])) < 4
-            if is_short and re.fullmatch(r"[-+\d.,]+", word):
-                joined[-1] += f" {word}"
-            else:
-                joined.append(word)
-        return super().parse_args(ctx, joined)
+Parser = BoxParser
 
 
 def follow(
@@ -85,22 +72,6 @@ def follow(
     if stop.is_set():
         complain("warning", f"Interrupted. {covered}")
         raise typer.Exit(INTERRUPTED)
-
-
-def parse_box(text: str) -> list[float]:
-    try:
-        numbers = [float(cell) for cell in _cells(text.replace("\u2212", "-"))]
-    except ValueError:
-        numbers = []
-    if len(numbers) != 4 or not math.isfinite(sum(numbers)):
-        raise InputError(
-            f"--box {text[:60]!r} is not four numbers. Give left, top, width and height, as 40,25.5,60,80."
-        )
-    return numbers
-
-
-def _cells(text: str) -> list[str]:
-    return re.findall(r"[^\s,;()\[\]]+", text)
 
 
 class _Stdout:

@@ -21,6 +21,21 @@ Chessboard = Annotated[Path | None, _plane_option("Or this camera's shot of a ch
 SquareMm = Annotated[float | None, _plane_option("The side of one of its squares.", "MM")]
 
 
+def _search_option(text: str, metavar: str) -> Any:
+    return typer.Option(help=text, metavar=metavar, rich_help_panel="Search")
+
+
+MaxTurnDeg = Annotated[float | None, _search_option("Either way from the taught angle; 180 is any angle.", "DEG")]
+MinScale = Annotated[float | None, _search_option("The smallest size; 1 is the taught one.", "SCALE")]
+MaxScale = Annotated[float | None, _search_option("The largest size.", "SCALE")]
+
+
+def search_changes(max_turn_deg: float | None, min_scale: float | None, max_scale: float | None) -> dict[str, float]:
+    """Those of the SearchSettings that were given."""
+    given = {"max_turn_deg": max_turn_deg, "min_scale": min_scale, "max_scale": max_scale}
+    return {name: value for name, value in given.items() if value is not None}
+
+
 def plane_of(mm_per_px: float | None, chessboard: Path | None, square_mm: float | None) -> "Plane | None":
     from stemline.io.images import read_image
     from stemline.line.plane import Plane

@@ -10,7 +10,7 @@ from stemline.core.errors import InputError, OutputError
 from stemline.core.frame import size_of
 from stemline.detector.network import UNKNOWN, StemDetector
 from stemline.io.files import require, results_folder
-from stemline.io.images import list_images, read_image, write_image
+from stemline.io.images import distinct_stems, find_images, read_image, write_image
 from stemline.io.labels.results import LabelWriter
 from stemline.views.overlays import draw_detections
 
@@ -19,8 +19,8 @@ def detect_photos(
     paths: Sequence[Path], detector: StemDetector, out: Path | None, labels: Path | None, kind: str, overwrite: bool
 ) -> Iterator[dict[str, Any] | InputError]:
     """For each photo its description, or why it could not be read."""
-    photos = _find_photos(paths)
-    stems = _distinct_stems(photos)
+    photos = find_images(map(require, paths))
+    stems = distinct_stems(photos)
     pictures = [f"{stem}-stems.jpg" for stem in stems]  # never a photo's own name, so they can share its folder
     copies = [stem + photo.suffix for stem, photo in zip(stems, photos, strict=True)]
     classes = (*detector.species, UNKNOWN) if detector.species else detector.description.classes
@@ -46,26 +46,6 @@ def detect_photos(
                 writer.add(label_folder, copy, photo, size_of(image), found)
         if label_folder:
             writer.finish(label_folder)
-
-
-def _find_photos(paths: Sequence[Path]) -> list[Path]:
-    photos = []
-    for path in paths:
-        found = list_images(path) if require(path).is_dir() else [path]
-        if not found:
-            raise InputError(f"{path} holds no images. Check the path.")
-        photos += found
-    return photos
-
-
-def _distinct_stems(photos: Sequence[Path]) -> list[str]:
-    names: dict[str, str] = {}
-    for number, photo in enumerate(photos, 1):
-        name = photo.stem
-        while name.lower() in names:
-            name = f"{number}-{name}"
-        names[name.lower()] = name
-    return list(names.values())
 
 
 def _describe(photo: Path, found: Detections, species: Sequence[str]) -> dict[str, Any]:

@@ -1,13 +1,15 @@
 """Folders of images and masks."""
 
 import csv
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
 from scipy import ndimage
 
+from stemline.core.boxes import Box
 from stemline.core.errors import InputError
 from stemline.core.frame import size_of
 from stemline.io.files import numbered_lines
@@ -15,6 +17,7 @@ from stemline.io.images import SUFFIXES, decode_image
 from stemline.io.labels.sets import MOST_BOXES_A_PHOTO, Folder, Label, LabelSet
 from stemline.io.labels.shapes import TRACED_SIDE_PX, line_of_one, line_through, trace
 
+KIND = "masks"
 SMALLEST_SHARE = 5e-5  # of the image; less is a slip of the brush
 
 
@@ -26,10 +29,22 @@ def read(folder: Folder) -> LabelSet | None:
         stem = path.stem[:-5] if path.stem.lower().endswith("_mask") and not folder.has_image(path.stem) else path.stem
         mask = _values(path)
         photo = folder.photo(stem + ".png", path, str(path), size_of(mask))
+        photo.key = path
         for label in _labels(path, mask, names):
             photo.add(label)
         photos.append(photo)
-    return LabelSet("masks", photos) if photos else None
+    return LabelSet(KIND, photos, class_names=names) if photos else None
+
+
+def regions(path: Path, names: Mapping[object, str]) -> Iterator[tuple[str | None, Box, np.ndarray]]:
+    """Each connected region of a mask: its class if it has one, its box, and its pixels within that box."""
+    mask = _values(path)
+    for value in _shown(mask, names):
+        numbered, _ = ndimage.label(mask == value, np.ones((3, 3)))
+        for number, (rows, columns) in enumerate(ndimage.find_objects(numbered), 1):
+            region = numbered[rows, columns] == number
+            if region.sum() >= SMALLEST_SHARE * mask.size:
+                yield names.get(value), Box(columns.start, rows.start, *size_of(region)), region
 
 
 def _class_names(folder: Folder) -> dict[int, str]:
@@ -68,9 +83,13 @@ def _is_fringed(brightness: np.ndarray) -> bool:
     return bool(between.any() and not cv2.erode(between, np.ones((5, 5), np.uint8)).any())
 
 
+def _shown(mask: np.ndarray, names: Mapping[Any, str]) -> list[int]:
+    return [int(value) for value in np.unique(mask) if value and names.get(int(value), "").lower() != "background"]
+
+
 def _labels(path: Path, mask: np.ndarray, names: dict[int, str]) -> Iterator[Label]:
     """With class names a value is a class. Without, one value is all stems, and several are one stem each."""
-    values = [int(value) for value in np.unique(mask) if value and names.get(int(value), "").lower() != "background"]
+    values = _shown(mask, names)
     if len(values) > MOST_BOXES_A_PHOTO:
         raise InputError(f"{path} has {len(values)} different values, so it is no mask. Save masks as PNG.")
     for value in values:

@@ -15,6 +15,10 @@ LARGEST_ZIP_GB = 20
 READERS = (lines.read, coco.read, voc.read, yolo.read, masks.read, bark.read)
 
 
+class NoLabels(InputError):
+    """None of the readers knows the files."""
+
+
 @contextmanager
 def open_labels(path: Path, *, checked: bool = True, may_be_empty: bool = False) -> Iterator[LabelSet]:
     """`path` is a set's folder, its index file, or a zip archive, which stays unpacked while the context lasts."""
@@ -51,7 +55,7 @@ def _read(path: Path, checked: bool, may_be_empty: bool) -> LabelSet:
     else:
         labels = yolo.read(folder, path) if suffix in (".yaml", ".yml") else None
     if labels is None:
-        raise InputError(
+        raise NoLabels(
             f"{path} holds no labels that stemline knows. Name the folder of a YOLO, COCO or Pascal VOC export, or one "
             "with images/ and masks/."
         )

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,7 +42,7 @@ class Label(NamedTuple):
 
 @dataclass
 class Photo:
-    """`key` is the id by which a COCO file knows it. Unless it is `checked`, its boxes may lie anywhere."""
+    """`key` is its id in a COCO file, or the path of its mask. Unless it is `checked`, its boxes may lie anywhere."""
 
     path: Path
     size: tuple[int, int]
@@ -85,12 +85,12 @@ class Photo:
 
 @dataclass(frozen=True)
 class LabelSet:
-    """`kind` names the format. `class_names` maps a COCO file's category ids."""
+    """`kind` names the format. `class_names` maps a COCO file's category ids, or the values of masks."""
 
     kind: str
     photos: list[Photo]
     notes: list[str] = field(default_factory=list)
-    class_names: dict[object, str] = field(default_factory=dict)
+    class_names: dict[Any, str] = field(default_factory=dict)
 
     def classes(self) -> list[str]:
         return sorted({label.name for photo in self.photos for label in photo.labels if not label.ignored})

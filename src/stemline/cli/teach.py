@@ -1,0 +1,63 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from stemline.cli.boxes import BoxParser, parse_box
+from stemline.cli.parts import MaxScale, MaxTurnDeg, MinScale, search_changes
+from stemline.cli.terminal import warn
+
+LISTS = ("--not", "--mask")
+
+
+class Parser(BoxParser):
+    """Gives `--not` all of `bad/*.png`, of which all but the first would otherwise be taught as the part."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        words: list[str] = []
+        has_source = False
+        for word in args:
+            if not word.startswith("-") and not (words and words[-1].startswith("--") and words[-1] != "--overwrite"):
+                if has_source and len(words) > 1 and words[-2] in LISTS:
+                    words.append(words[-2])
+                has_source = has_source or any(map(str.isalpha, word))  # and is no piece of a box
+            words.append(word)
+        return super().parse_args(ctx, words)
+
+
+def teach(
+    sources: Annotated[
+        list[Path],
+        typer.Argument(help="An image or a video, with --box. Or crops, folders of crops, or a label set."),
+    ],
+    out: Annotated[Path, typer.Option(help="The part file, such as gear.part.", metavar="FILE", show_default=False)],
+    box: Annotated[
+        list[str] | None,
+        typer.Option(help="The part's left, top and size, in pixels from 0. Repeat it for more.", metavar="X,Y,W,H"),
+    ] = None,
+    frame: Annotated[int, typer.Option(help="The video's frame that the box is in, counted from 0.", min=0)] = 0,
+    kind: Annotated[str | None, typer.Option("--class", help="The label set's class to learn.")] = None,
+    mask: Annotated[
+        list[Path] | None,
+        typer.Option(help="White on the part, and of the image's size or the box's.", metavar="IMAGE"),
+    ] = None,
+    negatives: Annotated[
+        list[Path] | None,
+        typer.Option("--not", help="Images, folders or videos that show no such part.", metavar="PATH..."),
+    ] = None,
+    name: Annotated[str | None, typer.Option(help="What results call it. By default, as its file.")] = None,
+    picture: Annotated[Path | None, typer.Option(help="A .png to show what was learnt.", metavar="FILE")] = None,
+    max_turn_deg: MaxTurnDeg = None,
+    min_scale: MinScale = None,
+    max_scale: MaxScale = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace those files if they exist.")] = False,
+) -> None:
+    """Learn a part from a box round it, or from several examples. It is then found at any angle."""
+    from stemline.core.boxes import Box
+    from stemline.jobs.teaching import Lesson, teach_part
+    from stemline.line.match import SearchSettings
+
+    lesson = Lesson(sources, [Box(*parse_box(text)) for text in box or ()], frame, kind, mask or (), negatives or ())
+    search = SearchSettings(**search_changes(max_turn_deg, min_scale, max_scale))
+    learnt = teach_part(lesson, out.stem if name is None else name, search, out, picture, overwrite, warn)
+    print("\n".join([*learnt, f"The part is in {out}" + (f", and its picture in {picture}" if picture else "")]))

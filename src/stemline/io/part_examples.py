@@ -1,0 +1,217 @@
+"""What a part is taught from: boxes in images or in a frame, crops, label sets, masks, and what is not the part."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from stemline.core.boxes import Box
+from stemline.core.errors import InputError
+from stemline.core.frame import as_grey, size_of
+from stemline.io.files import require
+from stemline.io.images import SUFFIXES, decode_image, find_images, read_image, read_opacity
+from stemline.io.labels import masks
+from stemline.io.labels.reading import NoLabels, open_labels
+from stemline.io.labels.sets import LabelSet, Photo
+from stemline.io.recordings import VIDEO_SUFFIXES, open_camera
+from stemline.io.sources import Warn
+from stemline.line.examples import LEAST_AREA_PX, LEAST_SIDE_PX
+
+MOST_PICTURES, MOST_MEGAPIXELS = 5000, 1000  # of the part, and of what is not the part
+LABEL_INDEXES = {".json", ".yaml", ".yml", ".zip"}
+NEGATIVES_A_SOURCE = 20  # frames of a video, or photos of a label set
+
+
+class Example(NamedTuple):
+    """`place` says where it is from, for messages."""
+
+    place: str
+    image: np.ndarray
+    box: Box
+    mask: np.ndarray | None = None
+
+
+class Allowance:
+    """Refuses too many pictures as they are read, before they fill the memory."""
+
+    def __init__(self, kind: str) -> None:
+        self._kind, self._pictures, self._pixels = kind, 0, 0
+
+    def admit(self, image: np.ndarray) -> np.ndarray:
+        self._pictures, self._pixels = self._pictures + 1, self._pixels + math.prod(size_of(image))
+        if self._pictures > MOST_PICTURES or self._pixels > MOST_MEGAPIXELS * 1e6:
+            raise InputError(
+                f"There are over {MOST_PICTURES:,} {self._kind}, or over {MOST_MEGAPIXELS:,} megapixels of them. "
+                "Use some of them."
+            )
+        return image
+
+
+def read_boxed(paths: Sequence[Path], boxes: Sequence[Box], frame: int, warn: Warn) -> list[Example]:
+    """Any number of boxes in one picture, or one in each of several. Of a recording, the picture is `frame`."""
+    if len(paths) > 1 and len(paths) != len(boxes):
+        raise InputError(f"There are {len(paths)} pictures and {len(boxes)} --box. Give one for each, in their order.")
+    allowance, examples = Allowance("examples"), []
+    for number, path in enumerate(paths):
+        image, mask = _read_frame(path, frame, warn)
+        allowance.admit(image)
+        examples += [Example(str(path), image, box, mask) for box in (boxes if len(paths) == 1 else [boxes[number]])]
+    return examples
+
+
+def read_unboxed(paths: Sequence[Path], kind: str | None, warn: Warn) -> tuple[list[Example], list[np.ndarray]]:
+    """Crops, and a label set's parts of one `kind`. Also some of the set's photos that are labelled to hold none."""
+    allowance, examples, negatives, has_labels = Allowance("examples"), [], [], False
+    for path in map(require, paths):
+        with ExitStack() as stack:
+            found: Iterable[Example] = _crops(path)
+            if labels := _labels_at(path, stack):
+                marked = _marked(path, labels, kind)
+                empty = [photo for photo, marks in zip(labels.photos, marked, strict=True) if marks is None]
+                negatives += [
+                    read_image(photo.path) for photo in empty[:: math.ceil(len(empty) / NEGATIVES_A_SOURCE) or 1]
+                ]
+                found, has_labels = _cut_out(path, labels.photos, marked, warn), True
+            for example in found:
+                allowance.admit(example.image)
+                examples.append(example)
+    if kind is not None and not has_labels:
+        raise InputError(f"--class chooses from a label set, but {paths[0]} is none. To name the part, use --name.")
+    return examples, negatives
+
+
+def with_masks(examples: Sequence[Example], paths: Sequence[Path]) -> list[Example]:
+    """One mask for all, or one for each in order."""
+    files = find_images(paths)
+    if len(files) not in (1, len(examples)):
+        raise InputError(f"There are {len(files)} masks for {len(examples)} examples. Give one, or one for each.")
+    drawn = [_read_mask(path) for path in files]
+    return [example._replace(mask=drawn[number % len(drawn)]) for number, example in enumerate(examples)]
+
+
+def read_negatives(paths: Sequence[Path], warn: Warn) -> list[np.ndarray]:
+    allowance = Allowance("pictures for --not")
+    return [
+        allowance.admit(image)
+        for path in find_images(paths)
+        for image in (_some_frames(path, warn) if _is_video(path) else [read_image(path, LEAST_SIDE_PX)])
+    ]
+
+
+def _is_video(path: Path) -> bool:
+    return path.suffix.lower() in VIDEO_SUFFIXES
+
+
+def _read_frame(path: Path, frame: int, warn: Warn) -> tuple[np.ndarray, np.ndarray | None]:
+    if require(path).suffix.lower() in SUFFIXES and not path.is_dir():
+        if frame:
+            raise InputError(f"{path} is a single image, and has no frame {frame}. Leave --frame out.")
+        return _read_cutout(path)
+    source = open_camera(path)
+    if not source.count or frame < source.count:
+        with closing(source.pictures(warn, frame)) as pictures:
+            for _, image in pictures:
+                return image, None
+    last = f", at frame {source.count - 1}" if source.count and source.count <= frame else ""
+    raise InputError(f"{source.path} ends before frame {frame}{last}. Frames count from 0; give a lower --frame.")
+
+
+def _some_frames(path: Path, warn: Warn) -> list[np.ndarray]:
+    """Spread over a video whose length need not be known."""
+    frames, step = [], 1
+    for number, (_, image) in enumerate(open_camera(path).pictures(warn)):
+        if number % step == 0:
+            frames.append(image)
+        if len(frames) > NEGATIVES_A_SOURCE:
+            frames, step = frames[::2], 2 * step
+    return frames
+
+
+def _read_cutout(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
+    """An image and, if some of it is transparent, the rest as its mask."""
+    image, opaque = read_image(path, LEAST_SIDE_PX), read_opacity(path)
+    if opaque is not None and opaque.any() and not np.ptp(image[~opaque], axis=0).any():
+        # The editor filled what it cut away, mostly with black, against which a black part has no outline.
+        image[~opaque] = 255 * (as_grey(image)[opaque].mean() < 128)
+    return image, opaque
+
+
+def _read_mask(path: Path) -> np.ndarray:
+    if (opaque := read_opacity(path)) is not None:
+        return opaque
+    brightness = np.atleast_3d(decode_image(path)).max(axis=2)
+    return brightness > brightness.max() / 2
+
+
+def _crops(path: Path) -> Iterator[Example]:
+    for file in find_images([path]):
+        if _is_video(file):
+            raise InputError(f"{file} is a video. Say where the part is, with --frame N --box X,Y,W,H.")
+        image, mask = _read_cutout(file)
+        yield Example(str(file), image, Box(0, 0, *size_of(image)), mask)
+
+
+def _labels_at(path: Path, stack: ExitStack) -> LabelSet | None:
+    """None for an image, and for a folder of images alone."""
+    if not path.is_dir():
+        return (
+            stack.enter_context(open_labels(path, may_be_empty=True)) if path.suffix.lower() in LABEL_INDEXES else None
+        )
+    try:
+        return stack.enter_context(open_labels(path, may_be_empty=True))
+    except NoLabels:
+        return None
+
+
+Marks = list[tuple[Box, np.ndarray | None]]
+
+
+def _marked(path: Path, labels: LabelSet, kind: str | None) -> list[Marks | None]:
+    """For each photo, the boxes and masks of that kind. None where it has not even one that is ignored."""
+    things = [_things(photo, labels) for photo in labels.photos]
+    classes = sorted({name for each in things for name, *_ in each})
+    if not classes:
+        raise InputError(f"{path} has no boxes. Label some parts.")
+    if kind not in classes and (kind is not None or len(classes) > 1):
+        shown = ", ".join(map(repr, classes[:20])) + ", ..." * (len(classes) > 20)
+        lacking = "" if kind is None else f" no class {kind!r}, but"
+        raise InputError(f"{path} has{lacking} the classes {shown}. Choose one with --class.")
+    own = [[thing for thing in each if kind in (None, thing[0])] for each in things]
+    return [[(box, mask) for _, box, mask, ignored in each if not ignored] if each else None for each in own]
+
+
+def _things(photo: Photo, labels: LabelSet) -> list[tuple[str, Box, np.ndarray | None, bool]]:
+    if labels.kind == masks.KIND:
+        regions = masks.regions(Path(str(photo.key)), labels.class_names)
+        return [(name or "part", box, mask, False) for name, box, mask in regions]
+    return [(label.name, Box.from_xyxy(*label.xyxy), None, label.ignored) for label in photo.labels]
+
+
+def _cut_out(path: Path, photos: Sequence[Photo], marked: Sequence[Marks | None], warn: Warn) -> Iterator[Example]:
+    """Only each part's surroundings are kept, so that a set of large photos fits in memory."""
+    usable = [
+        [mark for mark in marks or () if _is_usable(mark[0], photo.size)]
+        for photo, marks in zip(photos, marked, strict=True)
+    ]
+    if not any(usable):
+        raise InputError(f"Every such box in {path} is tiny or cut by its image's edge. Label a whole part.")
+    if left_out := sum(len(marks or ()) for marks in marked) - sum(map(len, usable)):
+        warn(f"{left_out} boxes in {path} are left out, as they are tiny or cut by their image's edge.")
+    for photo, marks in zip(photos, usable, strict=True):
+        image = read_image(photo.path) if marks else np.empty(0)
+        for box, mask in marks:
+            margin = math.ceil(max(box.width, box.height) / 2)
+            left, top = (max(int(start) - margin, 0) for start in box[:2])
+            right, bottom = (int(end) + margin for end in box.as_xyxy()[2:])
+            near = image[top:bottom, left:right].copy()
+            yield Example(str(photo.path), near, box._replace(x=box.x - left, y=box.y - top), mask)
+
+
+def _is_usable(box: Box, size: tuple[int, int]) -> bool:
+    """A box that fills its image is a crop, and no part that the edge has cut."""
+    is_cut = min(box.x, box.y, *np.subtract(size, box.as_xyxy()[2:])) < 0.5
+    is_crop = box.width * box.height > 0.5 * math.prod(size)
+    return min(box[2:]) >= LEAST_SIDE_PX and box.width * box.height >= LEAST_AREA_PX and (is_crop or not is_cut)

@@ -1,0 +1,80 @@
+"""From a user's pictures to a part file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from stemline.core.boxes import Box
+from stemline.core.errors import InputError, OutputError
+from stemline.io.files import check_result_file, result_file
+from stemline.io.images import SUFFIXES, write_image
+from stemline.io.part_examples import read_boxed, read_negatives, read_unboxed, with_masks
+from stemline.io.parts import save_part
+from stemline.io.recordings import VIDEO_SUFFIXES
+from stemline.io.sources import Warn
+from stemline.line.examples import checked_examples
+from stemline.line.match import SearchSettings
+from stemline.line.part import Part
+from stemline.views.parts import describe_part, draw_part
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """Without `boxes`, `sources` are crops or label sets, and `kind` chooses a set's class."""
+
+    sources: Sequence[Path]
+    boxes: Sequence[Box] = ()
+    frame: int = 0
+    kind: str | None = None
+    masks: Sequence[Path] = ()
+    negatives: Sequence[Path] = ()
+
+
+def teach_part(
+    lesson: Lesson, name: str, search: SearchSettings, out: Path, picture: Path | None, overwrite: bool, warn: Warn
+) -> list[str]:
+    """Gives what was learnt, in words."""
+    _check_outputs(lesson, out, picture, overwrite)
+    if lesson.boxes and lesson.kind is not None:
+        raise InputError("--class takes the boxes from a label set. Leave --box out, or to name the part use --name.")
+    if lesson.frame and not lesson.boxes:
+        raise InputError("--frame needs the part's place in that frame. Add --box X,Y,W,H.")
+    examples, negatives = (
+        (read_boxed(lesson.sources, lesson.boxes, lesson.frame, warn), [])
+        if lesson.boxes
+        else read_unboxed(lesson.sources, lesson.kind, warn)
+    )
+    examples = with_masks(examples, lesson.masks) if lesson.masks else examples
+    negatives += read_negatives(lesson.negatives, warn)
+    for place, image, box, mask in examples:
+        try:
+            checked_examples([image], [box], [mask], (), "part")
+        except InputError as error:
+            raise InputError(f"{place}: {error}") from None
+
+    _, images, boxes, masks = zip(*examples, strict=True)
+    part = Part.teach(images, boxes, masks, negatives, name, search)
+    save_part(part, out, overwrite)
+    if picture:
+        with result_file(picture, overwrite) as scratch:
+            write_image(scratch, draw_part(part))
+    others = f" and {counted(len(negatives), 'picture')} of what it is not" if negatives else ""
+    return [f"Taught {name!r} from {counted(len(examples), 'example')}{others}.", *describe_part(part)]
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def _check_outputs(lesson: Lesson, out: Path, picture: Path | None, overwrite: bool) -> None:
+    if out.suffix.lower() in SUFFIXES | VIDEO_SUFFIXES:
+        raise OutputError(f"--out names the part file, which is no picture. Call it {out.with_suffix('.part')}.")
+    if picture and picture.suffix.lower() not in (".png", ".jpg", ".jpeg"):
+        raise OutputError(f"The picture {picture} must end in .png or .jpg.")
+    inputs = {path.resolve() for path in (*lesson.sources, *lesson.masks, *lesson.negatives)}
+    for path in filter(None, (out, picture)):
+        if path.resolve() in inputs:
+            raise OutputError(f"{path} is what the part is taught from. Choose another name for the result.")
+        check_result_file(path, overwrite)
+    if picture and inputs & {*picture.resolve().parents}:
+        raise OutputError(f"{picture} would lie among the pictures that the part is taught from. Put it elsewhere.")
