@@ -14,16 +14,17 @@ from stemline.line.probes import Probes
 from stemline.line.pyramid import Pyramid, level_for, sample
 
 UNLIKE, ALIKE = 0.5, 0.9  # the correlations at which a probe earns nothing, and all
+LINED_UP = 0.55, 0.85
 FADED, PRESENT = 0.12, 0.35  # likewise for its contrast, as a share of what the part's other edges lead one to expect
 DIMMEST = 0.12  # of the taught contrast: dimmer edges than this are judged as if the light were this good
 FLIPPED_CREDIT = 0.5  # relief that is turned to the lamp swaps its light and dark sides
 SETTLED_PITCHES = 0.02
 # Rows of what is known of each probe.
-AGREEMENT, CORRELATION, STRENGTH = range(3)
+AGREEMENT, PRESENCE, CORRELATION, STRENGTH = range(4)
 
 
 def align(probes: Probes, scene: Pyramid, poses: np.ndarray, steps: int, hopeless: float = 0.0) -> np.ndarray:
-    """Improve complex (N, 2) `poses` in place. Gives (N, 3, probes): each one's agreement, correlation and strength.
+    """Improve complex (N, 2) `poses` in place. Gives (N, 4, probes): what is known of each.
 
     A pose that scores under `hopeless` is left as it is.
     """
@@ -37,7 +38,7 @@ def _align_all(
     probes: Probes, image: np.ndarray, shrink: float, poses: np.ndarray, steps: int, hopeless: float
 ) -> np.ndarray:
     count = len(probes.centres)
-    verdicts, pulls = np.zeros((len(poses), 3, count), np.float32), np.empty((count, 2), np.float32)
+    verdicts, pulls = np.zeros((len(poses), 4, count), np.float32), np.empty((count, 2), np.float32)
     values, reach = np.empty((4, probes.points.shape[1]), np.float32), 1e-6
     for centre in probes.centres:
         reach = max(reach, abs(centre))
@@ -82,14 +83,16 @@ def _compare(probes: Probes, values: np.ndarray, verdict: np.ndarray, pulls: np.
         gain = length * max(correlation, 0.6)
         pulls[i, 0], pulls[i, 1] = v.total(by_x) / gain, v.total(by_y) / gain
         verdict[CORRELATION, i], verdict[STRENGTH, i] = correlation, length / probes.contrast[i]
+        bent = (v.total(by_x) ** 2 + v.total(by_y) ** 2) / (probes.stiffness[i, 0] + probes.stiffness[i, 2] + 1e-9)
+        verdict[PRESENCE, i] = _ramp(math.sqrt(correlation**2 + bent / length**2), *LINED_UP)
         vote = probes.weights[i] * _ramp(correlation, UNLIKE, ALIKE)
         found, taught = found + vote * length, taught + vote * probes.contrast[i]
     shared_gain, score = max(found / taught, DIMMEST), 0.0
     for i in range(count):
         verdict[STRENGTH, i] /= shared_gain
-        correlation = verdict[CORRELATION, i]
-        likeness = _ramp(abs(correlation), UNLIKE, ALIKE) * (1 if correlation > 0 else FLIPPED_CREDIT)
-        verdict[AGREEMENT, i] = likeness * _ramp(verdict[STRENGTH, i], FADED, PRESENT)
+        shown, alike = _ramp(verdict[STRENGTH, i], FADED, PRESENT), _ramp(verdict[CORRELATION, i], UNLIKE, ALIKE)
+        verdict[PRESENCE, i] = shown * max(verdict[PRESENCE, i], alike)
+        verdict[AGREEMENT, i] = max(shown * alike, FLIPPED_CREDIT * verdict[PRESENCE, i])
         score += probes.weights[i] * verdict[AGREEMENT, i]
     return score
 

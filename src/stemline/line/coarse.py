@@ -47,7 +47,8 @@ class Bank:
 
     def __init__(self, weights: np.ndarray, own: np.ndarray, most_turn: float) -> None:
         self.reach, widest = weights.shape[1] // 2, angle_step(weights)
-        if most_turn + widest / 2 >= math.pi:
+        self._is_round = most_turn + widest / 2 >= math.pi
+        if self._is_round:
             count = 4 * math.ceil(math.pi / 2 / widest)
             self._step, first = math.tau / count, 0
         else:
@@ -65,7 +66,7 @@ class Bank:
     def scan(self, scene: Pyramid, cell_px: float, floor: float, least: float) -> tuple[np.ndarray, ...]:
         """The peaks of the response that reach `least`: their heights, places x + i y, and turns of length 1."""
         image, origin = scene.shrunk(cell_px / CELL_PX)
-        found = _peaks(describe(image, floor), self.reach, self._taps, self._weights, least)
+        found = _peaks(describe(image, floor), self.reach, self._taps, self._weights, self._is_round, least)
         height, x, y, index = found.T
         return height, (x + 1j * y) * cell_px + origin * (1 + 1j), np.exp(1j * (self._angles[0] + index * self._step))
 
@@ -86,7 +87,7 @@ def respond_sparsely(padded: np.ndarray, offsets: np.ndarray, weights: np.ndarra
 
 
 @kernel
-def _peaks(cells: np.ndarray, reach: int, taps: np.ndarray, weights: np.ndarray, least: float) -> np.ndarray:
+def _peaks(cells: np.ndarray, reach: int, taps: np.ndarray, weights: np.ndarray, is_round: bool, least: float) -> np.ndarray:
     """Rows of height, column, row and angle's index, for the tops among their neighbours in all three."""
     _, rows, columns = cells.shape
     # The zeros after one row are those before the next. A response has a border of one place, which holds no peak.
@@ -107,7 +108,9 @@ def _peaks(cells: np.ndarray, reach: int, taps: np.ndarray, weights: np.ndarray,
         for row in range(1, rows + 1 if index >= 2 else 0):
             for at in range(row * stride + 1, row * stride + columns + 1):
                 top = now[np.uintp(at)]
-                if top < least or top <= before[at] or top < after[at] or not _is_top(now, at, stride):
+                if top < least or not _is_top(now, at, stride):
+                    continue
+                if (top < before[at] and (is_round or index > 2)) or (top < after[at] and (is_round or index < len(taps) - 1)):
                     continue
                 across, rise_x = vertex(now[at - 1], top, now[at + 1])
                 down, rise_y = vertex(now[at - stride], top, now[at + stride])

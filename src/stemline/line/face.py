@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from stemline.line.alignment import align
+from stemline.line.details import Details
+from stemline.line.rivals import Rival
 from stemline.line.match import SearchSettings
 from stemline.line.paint import Paint
 from stemline.line.pattern import Pattern, Picture
@@ -17,9 +19,9 @@ from stemline.line.sightings import Sightings, separate
 
 SIZE_TOLERANCE = 0.05
 TURN_TOLERANCE_DEG = 5
+FLAWLESS = 0.995
 SCALE_STEP = 1.14
 OVERHANG_SHARE = 0.02  # of its size, how far the outline of a whole part may lie beyond the image
-RIVAL_LEAD = 0.04
 
 
 class Symmetry(NamedTuple):
@@ -49,8 +51,16 @@ class Face:
     rivals: tuple[Picture, ...] = ()
 
     @cached_property
-    def _rival_probes(self) -> list[Probes]:
-        return [probes for rival in self.rivals if len((probes := self.pattern.judges_of(rival)).centres)]
+    def _rivals(self) -> list[Rival]:
+        return [Rival.of(self.pattern, picture) for picture in self.rivals]
+
+    @cached_property
+    def _details(self) -> Details:
+        return Details.of(self.pattern)
+
+    def inspect(self, found: Sightings, scene: Pyramid) -> Sightings:
+        """With scores lowered for inner details that differ."""
+        return found._replace(penalties=self._details.penalties(scene, found.poses))
 
     def search(self, scene: Pyramid, search: SearchSettings, min_score: float) -> Sightings:
         """Everything in the scene that looks like the face, each once."""
@@ -58,10 +68,29 @@ class Face:
         rough = [self.pattern.propose(scene, most_turn, scale, min_score) for scale in _scales(search)]
         caught = [self.pattern.catch(scene, poses, min_score) for poses in rough]
         found = Sightings(self.pattern.judging, *(np.concatenate(parts) for parts in zip(*caught, strict=True)))
-        if search.max_turn_deg < 180:
-            angles = np.angle(self.symmetry.straighten(found.poses)[:, 1], deg=True)
-            found = found.at(np.abs(angles) <= search.max_turn_deg + TURN_TOLERANCE_DEG)
-        return found.at(separate([found], found.ranks, scene.size))
+        found = found.at(self._are_upright(found.poses, search))
+        found = self._best_twins(found.at(separate([found], found.ranks, scene.size)), scene, search)
+        return found.at(found.scores >= min_score)
+
+    def _are_upright(self, poses: np.ndarray, search: SearchSettings) -> np.ndarray:
+        angles = np.angle(self.symmetry.straighten(poses)[:, 1], deg=True)
+        return np.abs(angles) <= search.max_turn_deg + TURN_TOLERANCE_DEG
+
+    def _best_twins(self, found: Sightings, scene: Pyramid, search: SearchSettings) -> Sightings:
+        """The coarse search cannot see what tells a pose from its twins."""
+        if self.symmetry.folds == 0 or not len(twins := self.pattern.twins):
+            return found
+        rows = np.flatnonzero(found.scores < FLAWLESS)
+        if not len(rows):
+            return found
+        unsure, probes = found.at(rows), found.probes
+        poses = np.dstack([unsure.places(twins[:, 0]), unsure.poses[:, 1:] * twins[:, 1]]).reshape(-1, 2)
+        ranks = Sightings(probes, poses, align(probes, scene, poses, 0)).ranks * self._are_upright(poses, search)
+        poses = poses[ranks.reshape(len(rows), -1).argmax(axis=1) + len(twins) * np.arange(len(rows))]
+        other = Sightings(probes, poses, align(probes, scene, poses, 3))
+        better = (other.ranks > unsure.ranks) & self._are_upright(poses, search)
+        found.poses[rows[better]], found.verdicts[rows[better]] = poses[better], other.verdicts[better]
+        return found
 
     def are_whole(self, found: Sightings, size: tuple[int, int]) -> np.ndarray:
         corners, (width, height) = found.places(self.pattern.outline @ (1, 1j)) + (0.5 + 0.5j), size
@@ -72,13 +101,12 @@ class Face:
 
     def are_genuine(self, found: Sightings, scene: Pyramid, search: SearchSettings) -> np.ndarray:
         """Whether each has the right size, and fits the face better than any rival."""
-        scales, ranks = np.abs(found.poses[:, 1]), found.ranks
+        scales = np.abs(found.poses[:, 1])
         genuine = (scales * (1 + SIZE_TOLERANCE) >= search.min_scale) & (
             scales <= search.max_scale * (1 + SIZE_TOLERANCE)
         )
-        for probes in self._rival_probes:
-            poses = found.poses.copy()
-            genuine &= Sightings(probes, poses, align(probes, scene, poses, 1)).ranks < ranks + RIVAL_LEAD
+        for rival in self._rivals:
+            genuine &= ~rival.explains(found, scene)
         return genuine
 
 

@@ -72,7 +72,7 @@ class Finder:
         for part in self.parts:
             for face in part.faces:
                 found = face.search(scene[face.channel], self._settings(part), min_score or part.min_score)
-                lots.append(self._examine(part, face, found, scene))
+                lots.append(self._examine(part, face, found, scene, min_score or part.min_score))
         matches, impostors = _sort_out(lots, scene)
         left, top, right, bottom = np.subtract(region.as_xyxy(), 0.5).tolist()
         matches, impostors = (
@@ -98,7 +98,7 @@ class Finder:
                 kept, *caught = face.pattern.catch_each(scene[face.channel], poses[rows], part.min_score)
                 found = Sightings(face.pattern.judging, *caught)
                 kept = kept[face.are_whole(found, size_of(scene.image))]
-                lot = self._examine(part, face, found, scene)
+                lot = self._examine(part, face, found, scene, part.min_score)
                 for row, match in zip(rows[kept[lot.genuine]], _matches(lot, lot.genuine, scene), strict=True):
                     before = results[row]
                     results[row] = before if before and before.score > match.score else match
@@ -107,11 +107,13 @@ class Finder:
     def _settings(self, part: "Part") -> SearchSettings:
         return self._search or part.search
 
-    def _examine(self, part: "Part", face: Face, found: Sightings, scene: _Scene) -> _Lot:
+    def _examine(self, part: "Part", face: Face, found: Sightings, scene: _Scene, min_score: float) -> _Lot:
         found = found.at(face.are_whole(found, size_of(scene.image)))
         if not len(found.poses):
             return _Lot(part, face, found, np.zeros(0), np.zeros(0, bool))
-        ranks, genuine = found.ranks, face.are_genuine(found, scene[face.channel], self._settings(part))
+        genuine = face.are_genuine(found, scene[face.channel], self._settings(part))
+        found = face.inspect(found, scene[face.channel])
+        ranks, genuine = found.ranks, genuine & (found.scores >= min_score)
         if face.paint and has_colour(scene.image):
             distances = face.paint.distances(scene.image, found)
             ranks, genuine = ranks - COLOUR_COST * distances, genuine & (distances < OTHER_COLOUR)

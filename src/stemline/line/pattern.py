@@ -26,6 +26,7 @@ RIDGE = 1.0
 PEAK_CELLS2 = 0.8
 # As shares of the score that a match needs: what it needs to pass the coarse search, and to be caught.
 COARSE_SHARE, CATCHING_SHARE = 0.65, 0.8
+TWIN_SCORE, MOST_TWINS = 0.65, 24
 TRIES_A_PLACE, LEAST_TRIES = 24, 200
 
 
@@ -43,6 +44,18 @@ class Picture:
 
     def probes(self, pitch_px: float, side: int, spacing: float, most: int) -> Probes:
         return Edges.find(self.pyramid, self.trust, pitch_px).probes(self.centre, side, spacing, most)
+
+    def flat_places(self, pitch_px: float, most: int) -> np.ndarray:
+        """Spread evenly over where the part is flat. What is as bright as its surroundings may be a hole."""
+        (image, origin), (trust, _) = self.pyramid.shrunk(pitch_px), Pyramid(self.trust).shrunk(pitch_px)
+        image, window = cv2.blur(image, (2, 2), anchor=(0, 0)), np.ones((7, 7), np.uint8)
+        spread = cv2.morphologyEx(image, cv2.MORPH_GRADIENT, window)
+        strong = np.percentile(spread[trust > 0], 90)
+        outside = trust == 0 if np.mean(trust == 0) > 0.1 else cv2.erode(np.ones_like(trust), None, borderValue=0) == 0
+        stands_out = np.abs(image - np.median(image[outside])) > 0.3 * strong
+        rows, columns = np.nonzero((spread < 0.25 * strong) & stands_out & (trust > 127))
+        picked = np.random.default_rng(0).permutation(len(rows))[: min(most, len(rows) // 8)]
+        return (columns[picked] + 1j * rows[picked]) * pitch_px + (origin + pitch_px / 2) * (1 + 1j) - self.centre
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,6 +138,17 @@ class Pattern:
         )
         return cv2.convexHull(np.column_stack([places.real, places.imag]).astype(np.float32))[:, 0].astype(float)
 
+    @cached_property
+    def twins(self) -> np.ndarray:
+        """The poses, from its own, in which it nearly fits itself: a gear turned by a tooth, a box turned half round."""
+        turns, middle = np.exp(1j * np.radians(np.arange(4, 360, 4))), self.judging.weights @ self.judging.centres
+        poses = np.column_stack([self.picture.centre + middle * (1 - turns), turns])
+        align(self.catching, self.picture.pyramid, poses, 3)
+        poses[:, 1] = turns
+        scores = align(self.judging, self.picture.pyramid, poses, 8)[:, AGREEMENT] @ self.judging.weights
+        poses = distinct_turns(np.vstack([[self.picture.centre, 1], poses[np.argsort(-scores)[: np.sum(scores >= TWIN_SCORE)]]]))
+        return poses[1 : MOST_TWINS + 1] - (self.picture.centre, 0)
+
     def propose(self, scene: Pyramid, most_turn: float, scale: float, min_score: float) -> np.ndarray:
         """Rough (N, 2) poses, the likeliest first."""
         if most_turn not in self._banks:
@@ -153,3 +177,8 @@ class Pattern:
     def polish(self, scene: Pyramid, poses: np.ndarray) -> None:
         for probes in self.polishing:
             align(probes, scene, poses, 6, 0.3)
+
+
+def distinct_turns(poses: np.ndarray) -> np.ndarray:
+    """Without the poses that are turned as an earlier one is."""
+    return poses[~np.tril(np.abs(poses[:, 1] - poses[:, 1:]) < 0.08, -1).any(axis=1)]

@@ -29,6 +29,18 @@ class Probes(NamedTuple):
     weights: np.ndarray
     pitch_px: float
 
+    def with_flats(self, centres: np.ndarray) -> "Probes":
+        """With more probes that match nothing, and whose strength is measured against a typical edge."""
+        grid = self.points[:, : self.looks.shape[2]].T @ (1, 1j) - self.centres[0]
+        spots = (centres[:, None] + grid).ravel()
+        looks, stiffness, normals, weights = (
+            np.concatenate([own, np.zeros((len(centres), *own.shape[1:]), own.dtype)])
+            for own in (self.looks, self.stiffness, self.normals, self.weights)
+        )
+        points = np.hstack([self.points, np.array([spots.real, spots.imag], np.float32)])
+        contrast = np.append(self.contrast, np.full(len(centres), self.weights @ self.contrast))
+        return Probes(np.append(self.centres, centres), points, looks, stiffness, contrast, normals, weights, self.pitch_px)
+
 
 class Edges(NamedTuple):
     """The pixels of one pyramid level that lie on a part's edges, the strongest first."""
@@ -50,6 +62,8 @@ class Edges(NamedTuple):
         strength, trusted = cv2.magnitude(slope_x, slope_y), trust[::shrink, ::shrink] / np.float32(255)
         clear = (trusted > 0) & (strength > _faintest(strength, trusted > 0))
         rows, columns = np.nonzero(clear & _ridges(strength, slope_x, slope_y))
+        kept = _on_the_part(rows, columns, smooth, strength, trusted > 0)
+        rows, columns = rows[kept], columns[kept]
         order = np.argsort(-strength[rows, columns] * trusted[rows, columns], kind="stable")
         at = rows[order], columns[order]
         return Edges(image, pitch_px, *at, (slope_x[at] + 1j * slope_y[at]) / strength[at], trusted[at])
@@ -87,6 +101,27 @@ def _faintest(strength: np.ndarray, on_part: np.ndarray) -> float:
     rim = cv2.morphologyEx(on_part.astype(np.uint8), cv2.MORPH_ERODE, np.ones((3, 3)), borderValue=0) == 0
     background = min(np.median(strength[rim]), middling)
     return max(FAINTEST_SHARE * strong, min(ABOVE_BACKGROUND * background, 0.45 * strong), FAINTEST_GREYS)
+
+
+def _on_the_part(rows: np.ndarray, columns: np.ndarray, smooth: np.ndarray, strength: np.ndarray, in_box: np.ndarray) -> np.ndarray:
+    """Which edges are strong, or lie amid strong ones. The rest are shadows, and marks like those round the box."""
+    if not len(rows):
+        return np.zeros(0, bool)
+    own, outside = strength[rows, columns], surroundings(in_box)
+    strong, marks = np.percentile(own, 90), np.percentile(strength[outside], 99)
+    is_strong = own >= np.clip(1.2 * marks, 0.3 * strong, 0.7 * strong)
+    hull = cv2.convexHull(np.column_stack([columns, rows])[is_strong].astype(np.int32))
+    is_amid = cv2.fillConvexPoly(np.zeros(strength.shape, np.uint8), hull, 1)[rows, columns] > 0
+    is_seen_through = (own < min(1.5 * marks, 0.35 * strong)) & (np.abs(smooth[rows, columns] - np.median(smooth[outside])) < 0.7 * strong)
+    if in_box.mean() > 0.9:
+        return own > 0
+    return is_strong | (is_amid & ~is_seen_through)
+
+
+def surroundings(in_box: np.ndarray) -> np.ndarray:
+    """What lies outside the box or, where that is next to nothing, the picture's rim."""
+    rim = np.pad(np.zeros(np.maximum(np.subtract(in_box.shape, 2), 0), bool), 1, constant_values=True)
+    return ~in_box if in_box.mean() <= 0.9 else rim[: in_box.shape[0], : in_box.shape[1]]
 
 
 def _ridges(strength: np.ndarray, slope_x: np.ndarray, slope_y: np.ndarray) -> np.ndarray:

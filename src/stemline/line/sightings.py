@@ -11,6 +11,7 @@ from stemline.line.alignment import AGREEMENT, CORRELATION
 from stemline.line.probes import Probes
 
 OWN_SHARE = 0.55  # of a sighting's score, what must come from edges that no better one has used
+RANKING = np.array([0.1, 1, 0.1, 0], np.float32)  # of the rows of a verdict
 _WAYS = 16
 
 
@@ -20,18 +21,20 @@ class Sightings(NamedTuple):
     probes: Probes
     poses: np.ndarray
     verdicts: np.ndarray
+    penalties: np.ndarray | float = 0.0
 
     @property
     def scores(self) -> np.ndarray:
-        return self.verdicts[:, AGREEMENT] @ self.probes.weights
+        return self.verdicts[:, AGREEMENT] @ self.probes.weights - self.penalties
 
     @property
     def ranks(self) -> np.ndarray:
-        """Scores level off, so that among good fits the closer correlation decides."""
-        return self.scores + 0.5 * self.verdicts[:, CORRELATION] @ self.probes.weights
+        """Shape decides first, since the lamp makes a part look most like itself at the angle at which it was taught."""
+        return (RANKING @ self.verdicts) @ self.probes.weights
 
     def at(self, rows: np.ndarray) -> "Sightings":
-        return Sightings(self.probes, self.poses[rows], self.verdicts[rows])
+        penalties = self.penalties[rows] if isinstance(self.penalties, np.ndarray) else self.penalties
+        return Sightings(self.probes, self.poses[rows], self.verdicts[rows], penalties)
 
     def places(self, points: np.ndarray) -> np.ndarray:
         return self.poses[:, :1] + self.poses[:, 1:] * points

@@ -14,20 +14,22 @@ from stemline.core.frame import size_of
 from stemline.filters.variants import with_noise
 from stemline.line.alignment import AGREEMENT, align
 from stemline.line.clutter import clutter
-from stemline.line.face import Face, Symmetry
+from stemline.line.face import SIZE_TOLERANCE, Face, Symmetry
 from stemline.line.match import SearchSettings
 from stemline.line.paint import Paint
-from stemline.line.pattern import Pattern, Picture
+from stemline.line.pattern import Pattern, Picture, distinct_turns
 from stemline.line.pyramid import GREY, Pyramid
+from stemline.line.probes import Probes
+from stemline.line.rivals import Rival
 from stemline.line.sightings import Sightings
 
 SURROUNDINGS_SHARE = 0.15
 FEWEST_PROBES = 8
-LEAST_SCORE, MOST_SCORE, SCORE_MARGIN = 0.6, 0.92, 0.06
+LEAST_SCORE, MOST_SCORE, SCORE_MARGIN = 0.55, 0.9, 0.06
 SAME_FACE_SCORE = 0.75
 SYMMETRIC_SCORE = 0.97
 MOST_FOLDS = 24
-MIRRORED_ALIKE = 0.9
+HANDED = 0.04  # the least that a part must differ from its mirror image for the two to be told apart
 MOST_MIRRORS, MOST_RIVALS = 4, 12
 CLUTTER_SIDES = 12
 ANY_TURN = SearchSettings()
@@ -94,10 +96,11 @@ def with_trust(face: Face, others: Sequence[Sightings]) -> Face:
 def with_rivals(face: Face, negatives: Sequence[np.ndarray], search: SearchSettings) -> tuple[Face, float]:
     """The face with its symmetry and rivals, and the score that it needs."""
     face = replace(face, symmetry=_symmetry(face.pattern))
-    chance = _best_in_clutter(face)
-    if chance + SCORE_MARGIN > MOST_SCORE:
-        raise InputError(f"The part is too plain to find: chance shapes score up to {chance:.2f} as it. {PLAIN}")
-    min_score = max(chance + SCORE_MARGIN, LEAST_SCORE)
+    chance = _scores_in_clutter(face)
+    if np.sum(chance > MOST_SCORE) >= 3:
+        raise InputError(f"The part is too plain to find: chance shapes score up to {chance.max():.2f} as it. {PLAIN}")
+    likest = max(chance.max(initial=0), _straight_share(face.pattern.judging))
+    min_score = float(np.clip(likest + SCORE_MARGIN, LEAST_SCORE, MOST_SCORE))
     near = _near_misses(face, negatives, search, min_score - SCORE_MARGIN)
     for score, _ in near[MOST_RIVALS : MOST_RIVALS + 1]:
         min_score = min(max(min_score, score + SCORE_MARGIN), MOST_SCORE)
@@ -162,17 +165,25 @@ def _symmetry(pattern: Pattern) -> Symmetry:
     return Symmetry(max(whole), complex(pivots[min(f for f in whole if max(whole) % f == 0)])) if whole else Symmetry()
 
 
-def _best_in_clutter(face: Face) -> float:
+def _straight_share(probes: Probes) -> float:
+    """The score of three straight lines, as of a rail, a seam and a corner, with what chance adds for the rest."""
+    apart = ((probes.centres - probes.centres[:, None]) * probes.normals[:, None].conj()).real
+    in_line = (np.abs(apart) < 1.5 * probes.pitch_px) & (np.abs((probes.normals * probes.normals[:, None].conj()).real) > 0.9)
+    left = probes.weights
+    for _ in range(3):
+        left = left * ~in_line[(in_line @ left).argmax()]
+    return float(1 - left.sum())
+
+
+def _scores_in_clutter(face: Face) -> np.ndarray:
     pattern = face.pattern
     scale = 2.0 ** -max(math.floor(math.log2(pattern.judging.pitch_px)), 0)
     side_px = pattern.side_px * scale
     scene = Pyramid(
         cv2.GaussianBlur(clutter((round(CLUTTER_SIDES * side_px),) * 2, side_px, np.random.default_rng(1)), (3, 3), 0)
     )
-    least = LEAST_SCORE - 2 * SCORE_MARGIN
-    poses, verdicts = pattern.catch(scene, pattern.propose(scene, math.pi, scale, least), least)
-    scores = Sightings(pattern.judging, poses, verdicts).scores
-    return float(scores[np.abs(np.abs(poses[:, 1]) / scale - 1) < 0.06].max(initial=0))
+    found = face.search(scene, ANY_TURN.model_copy(update={"min_scale": scale, "max_scale": scale}), LEAST_SCORE - SCORE_MARGIN)
+    return face.inspect(found, scene).scores[np.abs(np.abs(found.poses[:, 1]) / scale - 1) < SIZE_TOLERANCE]
 
 
 def _laid_over(pattern: Pattern, image: np.ndarray, pose: np.ndarray) -> Picture:
@@ -190,13 +201,9 @@ def _mirror_images(pattern: Pattern, min_score: float) -> list[Picture]:
     """The ways in which the part, turned over, would pass for itself. There are none if it looks the same."""
     mirrored = np.ascontiguousarray(pattern.picture.image[:, ::-1])
     found = _on_own_picture(pattern, mirrored, min_score - 0.15)
-    if not len(found.poses) or found.scores[0] >= MIRRORED_ALIKE:
-        return []
-    distinct: list[np.ndarray] = []
-    for pose in found.poses:
-        if all(abs(pose[1] - other[1]) > 0.1 for other in distinct):
-            distinct.append(pose)
-    return [_laid_over(pattern, mirrored, pose) for pose in distinct[:MOST_MIRRORS]]
+    pictures = [_laid_over(pattern, mirrored, pose) for pose in distinct_turns(found.poses)[:MOST_MIRRORS]]
+    differences = [Rival.of(pattern, picture).difference for picture in pictures]
+    return pictures if min(differences, default=0) >= HANDED else []
 
 
 def _near_misses(
