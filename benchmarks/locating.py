@@ -26,7 +26,7 @@ SEED = 4100  # of parts and belts that nothing was tuned on
 
 
 class Trial(NamedTuple):
-    """`truths` holds the (N, 2) centres of the whole parts in each image, and `fields` the corners of where those can be."""
+    """For each image, `truths` holds the whole parts' (N, 2) centres, and `fields` the corners of their area."""
 
     name: str
     taught: np.ndarray
