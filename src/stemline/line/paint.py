@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from stemline.core.frame import as_bgr
+from stemline.line.probes import surroundings
 from stemline.line.sightings import Sightings
 
 SPOTS = 49
@@ -26,9 +27,8 @@ class Paint(NamedTuple):
         """None for a picture without colour. What looks like the part's surroundings may be seen through a hole."""
         if not has_colour(image):
             return None
-        smooth = cv2.blur(as_bgr(image), (3, 3))
-        surroundings = np.median(smooth[~on_part] if not on_part.all() else smooth[[0, -1]].reshape(-1, 3), axis=0)
-        stands_out = on_part & (np.abs(smooth - surroundings.astype(np.float32)).max(axis=2) > STANDS_OUT_GREYS)
+        smooth = cv2.blur(image, (3, 3))
+        stands_out = on_part & (np.abs(offsets_from_surroundings(smooth, on_part)).max(axis=2) > STANDS_OUT_GREYS)
         solid = cv2.erode(stands_out.astype(np.uint8), np.ones((3, 3), np.uint8)) > 0
         rows, columns = np.nonzero(solid if solid.sum() > 0.1 * on_part.sum() else on_part)
         picked = np.random.default_rng(0).choice(len(rows), SPOTS)
@@ -40,6 +40,10 @@ class Paint(NamedTuple):
         rows, columns = places.imag.clip(0, image.shape[0] - 1), places.real.clip(0, image.shape[1] - 1)
         offsets = _hues(image[rows.astype(int), columns.astype(int)]) - self.hues
         return np.sqrt(np.sort(np.vecdot(offsets, offsets))[:, SPOTS // 2])
+
+
+def offsets_from_surroundings(image: np.ndarray, on_part: np.ndarray) -> np.ndarray:
+    return image - np.median(image[surroundings(on_part)], axis=0).astype(np.float32)
 
 
 def has_colour(image: np.ndarray) -> bool:

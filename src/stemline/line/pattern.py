@@ -13,7 +13,7 @@ from stemline.line.alignment import AGREEMENT, align
 from stemline.line.clutter import clutter
 from stemline.line.coarse import Bank, describe
 from stemline.line.harmonics import CELL_PX, pooled_gradients
-from stemline.line.probes import Edges, Probes
+from stemline.line.probes import Edges, Probes, surroundings
 from stemline.line.pyramid import Pyramid
 
 # Cells, or samples, across a square of the part's area.
@@ -51,8 +51,7 @@ class Picture:
         image, window = cv2.blur(image, (2, 2), anchor=(0, 0)), np.ones((7, 7), np.uint8)
         spread = cv2.morphologyEx(image, cv2.MORPH_GRADIENT, window)
         strong = np.percentile(spread[trust > 0], 90)
-        outside = trust == 0 if np.mean(trust == 0) > 0.1 else cv2.erode(np.ones_like(trust), None, borderValue=0) == 0
-        stands_out = np.abs(image - np.median(image[outside])) > 0.3 * strong
+        stands_out = np.abs(image - np.median(image[surroundings(trust > 0)])) > 0.3 * strong
         rows, columns = np.nonzero((spread < 0.25 * strong) & stands_out & (trust > 127))
         picked = np.random.default_rng(0).permutation(len(rows))[: min(most, len(rows) // 8)]
         return (columns[picked] + 1j * rows[picked]) * pitch_px + (origin + pitch_px / 2) * (1 + 1j) - self.centre

@@ -10,6 +10,7 @@ from stemline.line.pyramid import Pyramid, level_for, sample
 
 FAINTEST_SHARE = 0.12  # of the part's strong edges
 ABOVE_BACKGROUND = 2.5
+BOX_ALONE_SHARE = 0.9  # a box that takes more of its picture has no surroundings to speak of
 FAINTEST_GREYS = 1.0  # a step between samples
 
 
@@ -105,23 +106,21 @@ def _faintest(strength: np.ndarray, on_part: np.ndarray) -> float:
 
 def _on_the_part(rows: np.ndarray, columns: np.ndarray, smooth: np.ndarray, strength: np.ndarray, in_box: np.ndarray) -> np.ndarray:
     """Which edges are strong, or lie amid strong ones. The rest are shadows, and marks like those round the box."""
-    if not len(rows):
-        return np.zeros(0, bool)
-    own, outside = strength[rows, columns], surroundings(in_box)
+    if not len(rows) or in_box.mean() > BOX_ALONE_SHARE:
+        return np.ones(len(rows), bool)
+    own, outside = strength[rows, columns], ~in_box
     strong, marks = np.percentile(own, 90), np.percentile(strength[outside], 99)
     is_strong = own >= np.clip(1.2 * marks, 0.3 * strong, 0.7 * strong)
     hull = cv2.convexHull(np.column_stack([columns, rows])[is_strong].astype(np.int32))
     is_amid = cv2.fillConvexPoly(np.zeros(strength.shape, np.uint8), hull, 1)[rows, columns] > 0
     is_seen_through = (own < min(1.5 * marks, 0.35 * strong)) & (np.abs(smooth[rows, columns] - np.median(smooth[outside])) < 0.7 * strong)
-    if in_box.mean() > 0.9:
-        return own > 0
     return is_strong | (is_amid & ~is_seen_through)
 
 
 def surroundings(in_box: np.ndarray) -> np.ndarray:
     """What lies outside the box or, where that is next to nothing, the picture's rim."""
     rim = np.pad(np.zeros(np.maximum(np.subtract(in_box.shape, 2), 0), bool), 1, constant_values=True)
-    return ~in_box if in_box.mean() <= 0.9 else rim[: in_box.shape[0], : in_box.shape[1]]
+    return ~in_box if in_box.mean() <= BOX_ALONE_SHARE else rim[: in_box.shape[0], : in_box.shape[1]]
 
 
 def _ridges(strength: np.ndarray, slope_x: np.ndarray, slope_y: np.ndarray) -> np.ndarray:

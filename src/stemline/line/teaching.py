@@ -16,7 +16,7 @@ from stemline.line.alignment import AGREEMENT, align
 from stemline.line.clutter import clutter
 from stemline.line.face import SIZE_TOLERANCE, Face, Symmetry
 from stemline.line.match import SearchSettings
-from stemline.line.paint import Paint
+from stemline.line.paint import STANDS_OUT_GREYS, Paint, offsets_from_surroundings
 from stemline.line.pattern import Pattern, Picture, distinct_turns
 from stemline.line.pyramid import GREY, Pyramid
 from stemline.line.probes import Probes
@@ -31,6 +31,7 @@ SYMMETRIC_SCORE = 0.97
 MOST_FOLDS = 24
 HANDED = 0.04  # the least that a part must differ from its mirror image for the two to be told apart
 MOST_MIRRORS, MOST_RIVALS = 4, 12
+CLEAR_GREYS = 80
 CLUTTER_SIDES = 12
 ANY_TURN = SearchSettings()
 PLAIN = "Draw the box round the whole part with a little of the belt, or light it so that its edges show."
@@ -109,15 +110,16 @@ def with_rivals(face: Face, negatives: Sequence[np.ndarray], search: SearchSetti
 
 
 def _clearest_channel(example: Example) -> int:
-    """Grey, unless the part all but vanishes in it, as red does on green."""
+    """Grey, unless the part stands out far better in one colour. What is left of it in grey may be only its shading."""
     if example.image.ndim == 2:
         return GREY
-
-    def edges(channel: int) -> float:
-        smooth = cv2.GaussianBlur(Pyramid(example.image, channel)[0].astype(np.float32), (0, 0), 1.5)
-        return float(np.percentile(np.hypot(*np.gradient(smooth))[example.on_part], 95)) * (2 if channel == GREY else 1)
-
-    return max((GREY, 0, 1, 2), key=edges)
+    offsets = offsets_from_surroundings(example.image, example.on_part)[example.on_part]
+    coloured = offsets[np.ptp(offsets, axis=1) > STANDS_OUT_GREYS]
+    if len(coloured) < 0.15 * len(offsets):
+        return GREY
+    body = np.median(coloured, axis=0)
+    in_grey = abs(body @ (0.114, 0.587, 0.299))
+    return int(np.abs(body).argmax()) if in_grey < CLEAR_GREYS and np.abs(body).max() > 1.5 * in_grey + 5 else GREY
 
 
 def _refuse_if_plain(pattern: Pattern) -> None:
