@@ -109,6 +109,11 @@ def total(_: Any, lanes: Lanes) -> tuple[Any, Codegen]:
     return types.float32(lanes), codegen
 
 
+@intrinsic
+def sqrt(_: Any, lanes: Lanes) -> tuple[Any, Codegen]:
+    return lanes(lanes), lambda context, builder, _, values: call(builder, "sqrt", lanes.as_ir(), [values[0]])
+
+
 @inlined
 def times(a: Any, b: Any) -> Any:
     """a b, of complex lanes."""

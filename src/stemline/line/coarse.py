@@ -87,7 +87,9 @@ def respond_sparsely(padded: np.ndarray, offsets: np.ndarray, weights: np.ndarra
 
 
 @kernel
-def _peaks(cells: np.ndarray, reach: int, taps: np.ndarray, weights: np.ndarray, is_round: bool, least: float) -> np.ndarray:
+def _peaks(
+    cells: np.ndarray, reach: int, taps: np.ndarray, weights: np.ndarray, is_round: bool, least: float
+) -> np.ndarray:
     """Rows of height, column, row and angle's index, for the tops among their neighbours in all three."""
     _, rows, columns = cells.shape
     # The zeros after one row are those before the next. A response has a border of one place, which holds no peak.
@@ -110,7 +112,9 @@ def _peaks(cells: np.ndarray, reach: int, taps: np.ndarray, weights: np.ndarray,
                 top = now[np.uintp(at)]
                 if top < least or not _is_top(now, at, stride):
                     continue
-                if (top < before[at] and (is_round or index > 2)) or (top < after[at] and (is_round or index < len(taps) - 1)):
+                if (top < before[at] and (is_round or index > 2)) or (
+                    top < after[at] and (is_round or index < len(taps) - 1)
+                ):
                     continue
                 across, rise_x = vertex(now[at - 1], top, now[at + 1])
                 down, rise_y = vertex(now[at - stride], top, now[at + stride])

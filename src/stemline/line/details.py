@@ -3,7 +3,6 @@
 Cover comes in from the side and hides all that is under it. Holes or print that differ amid edges that agree do not.
 """
 
-import math
 from typing import NamedTuple
 
 import cv2
@@ -13,7 +12,7 @@ from stemline.core.compute import kernel
 from stemline.line.alignment import PRESENCE, STRENGTH, align
 from stemline.line.pattern import Pattern
 from stemline.line.probes import Probes
-from stemline.line.pyramid import Pyramid, level_for, sample
+from stemline.line.pyramid import Pyramid, level_for, read
 
 RIM_PITCHES = 2.5  # edges this near the outline may be lost to a neighbour that touches
 FLATS, FLAT_WEIGHT = 48, 0.4
@@ -42,7 +41,17 @@ class Details(NamedTuple):
         along = (probes.centres * np.exp(1j * np.pi * np.arange(COVER_WAYS) / COVER_WAYS)[:, None]).real
         along -= along.min(axis=1, keepdims=True)
         bands = (along * (COVER_BANDS / (along.max(axis=1, keepdims=True) + 1))).astype(np.int64)
-        return Details(probes, len(edges.centres), np.array([np.append(edges.weights, stakes[len(edges.weights) :]), stakes * (depths > RIM_PITCHES * edges.pitch_px)]), bands)
+        return Details(
+            probes,
+            len(edges.centres),
+            np.array(
+                [
+                    np.append(edges.weights, stakes[len(edges.weights) :]),
+                    stakes * (depths > RIM_PITCHES * edges.pitch_px),
+                ]
+            ),
+            bands,
+        )
 
     def penalties(self, scene: Pyramid, poses: np.ndarray) -> np.ndarray:
         """What each pose's score loses by the inner details that differ, beyond those that one cover would explain."""
@@ -53,13 +62,15 @@ class Details(NamedTuple):
 
 
 def _steps(pattern: Pattern) -> np.ndarray:
-    """How much of each edge's contrast is left a little way off. Mere relief leaves none, and changes as a part turns."""
+    """How much of each edge's contrast is left a little way off. Relief leaves none, and changes as a part turns."""
     edges, picture = pattern.judging, pattern.picture
     level = level_for(edges.pitch_px)
-    along = edges.centres + picture.centre + np.array([-3.5, -2.5, -1, 1, 2.5, 3.5])[:, None] * edges.pitch_px * edges.normals
-    points, values = np.array([along.real.ravel(), along.imag.ravel()], np.float32), np.empty((4, along.size), np.float32)
-    sample(picture.pyramid[level], points, 0j, complex(2.0**-level), values)
-    greys = values[0].reshape(along.shape)
+    along = (
+        edges.centres
+        + picture.centre
+        + np.array([-3.5, -2.5, -1, 1, 2.5, 3.5])[:, None] * edges.pitch_px * edges.normals
+    )
+    greys = read(picture.pyramid[level], along / 2**level)
     left = (greys[4:].mean(axis=0) - greys[:2].mean(axis=0)) / np.maximum(greys[3] - greys[2], 1)
     return np.interp(left, (0.3, 0.7), (0, 1)) * np.interp(edges.weights / edges.weights.max(), (0.3, 0.7), (0, 1))
 

@@ -7,19 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stemline.line.alignment import align
 from stemline.line.details import Details
-from stemline.line.rivals import Rival
 from stemline.line.match import SearchSettings
 from stemline.line.paint import Paint
 from stemline.line.pattern import Pattern, Picture
-from stemline.line.probes import Probes
 from stemline.line.pyramid import Pyramid
+from stemline.line.rivals import Rival
 from stemline.line.sightings import Sightings, separate
 
 SIZE_TOLERANCE = 0.05
 TURN_TOLERANCE_DEG = 5
-FLAWLESS = 0.995
+FLAWLESS, TWIN_LEAD = 0.995, 0.1
 SCALE_STEP = 1.14
 OVERHANG_SHARE = 0.02  # of its size, how far the outline of a whole part may lie beyond the image
 
@@ -66,11 +64,10 @@ class Face:
         """Everything in the scene that looks like the face, each once."""
         most_turn = math.radians(min(search.max_turn_deg, 180 / (self.symmetry.folds or math.inf)))
         rough = [self.pattern.propose(scene, most_turn, scale, min_score) for scale in _scales(search)]
-        caught = [self.pattern.catch(scene, poses, min_score) for poses in rough]
-        found = Sightings(self.pattern.judging, *(np.concatenate(parts) for parts in zip(*caught, strict=True)))
+        _, found = self.pattern.catch(scene, np.concatenate(rough), min_score)
         found = found.at(self._are_upright(found.poses, search))
         found = self._best_twins(found.at(separate([found], found.ranks, scene.size)), scene, search)
-        return found.at(found.scores >= min_score)
+        return found
 
     def _are_upright(self, poses: np.ndarray, search: SearchSettings) -> np.ndarray:
         angles = np.angle(self.symmetry.straighten(poses)[:, 1], deg=True)
@@ -85,10 +82,13 @@ class Face:
             return found
         unsure, probes = found.at(rows), found.probes
         poses = np.dstack([unsure.places(twins[:, 0]), unsure.poses[:, 1:] * twins[:, 1]]).reshape(-1, 2)
-        ranks = Sightings(probes, poses, align(probes, scene, poses, 0)).ranks * self._are_upright(poses, search)
-        poses = poses[ranks.reshape(len(rows), -1).argmax(axis=1) + len(twins) * np.arange(len(rows))]
-        other = Sightings(probes, poses, align(probes, scene, poses, 3))
-        better = (other.ranks > unsure.ranks) & self._are_upright(poses, search)
+        ranks = (Sightings.aligned(probes, scene, poses, 0).ranks * self._are_upright(poses, search)).reshape(
+            len(rows), -1
+        )
+        hopeful = np.flatnonzero(ranks.max(axis=1) > unsure.ranks - TWIN_LEAD)
+        rows, poses = rows[hopeful], poses[(ranks.argmax(axis=1) + len(twins) * np.arange(len(rows)))[hopeful]]
+        other = Sightings.aligned(probes, scene, poses, 3)
+        better = (other.ranks > unsure.ranks[hopeful]) & self._are_upright(poses, search)
         found.poses[rows[better]], found.verdicts[rows[better]] = poses[better], other.verdicts[better]
         return found
 

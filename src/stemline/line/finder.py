@@ -95,8 +95,7 @@ class Finder:
         for part in self.parts:
             rows = np.flatnonzero([match.part == part.name for match in expected])
             for face in part.faces if len(rows) else ():
-                kept, *caught = face.pattern.catch_each(scene[face.channel], poses[rows], part.min_score)
-                found = Sightings(face.pattern.judging, *caught)
+                kept, found = face.pattern.catch(scene[face.channel], poses[rows], part.min_score, only_leaders=False)
                 kept = kept[face.are_whole(found, size_of(scene.image))]
                 lot = self._examine(part, face, found, scene, part.min_score)
                 for row, match in zip(rows[kept[lot.genuine]], _matches(lot, lot.genuine, scene), strict=True):

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from stemline.core.frame import as_bgr
 from stemline.line.probes import surroundings
 from stemline.line.sightings import Sightings
 

@@ -9,12 +9,13 @@ import numpy as np
 
 from stemline.filters.solvers import dbcf, gaussian_response
 from stemline.filters.variants import Variation, variant
-from stemline.line.alignment import AGREEMENT, align
+from stemline.line.alignment import align
 from stemline.line.clutter import clutter
 from stemline.line.coarse import Bank, describe
 from stemline.line.harmonics import CELL_PX, pooled_gradients
 from stemline.line.probes import Edges, Probes, surroundings
 from stemline.line.pyramid import Pyramid
+from stemline.line.sightings import Sightings, leaders
 
 # Cells, or samples, across a square of the part's area.
 CELLS, CATCHING_SAMPLES, JUDGING_SAMPLES = 10, 20, 44
@@ -26,6 +27,9 @@ RIDGE = 1.0
 PEAK_CELLS2 = 0.8
 # As shares of the score that a match needs: what it needs to pass the coarse search, and to be caught.
 COARSE_SHARE, CATCHING_SHARE = 0.65, 0.8
+# Within this share of its side, a pose is dropped for another that leads it by so much.
+NEIGHBOURHOOD, COARSE_LEAD, CATCHING_LEAD = 0.35, 0.35, 0.2
+LEAST_HEIGHT = 0.15
 TWIN_SCORE, MOST_TWINS = 0.65, 24
 TRIES_A_PLACE, LEAST_TRIES = 24, 200
 
@@ -51,7 +55,7 @@ class Picture:
         image, window = cv2.blur(image, (2, 2), anchor=(0, 0)), np.ones((7, 7), np.uint8)
         spread = cv2.morphologyEx(image, cv2.MORPH_GRADIENT, window)
         strong = np.percentile(spread[trust > 0], 90)
-        stands_out = np.abs(image - np.median(image[surroundings(trust > 0)])) > 0.3 * strong
+        stands_out = np.abs(image - np.median(image[surroundings(trust > 0)])) > 0.15 * strong
         rows, columns = np.nonzero((spread < 0.25 * strong) & stands_out & (trust > 127))
         picked = np.random.default_rng(0).permutation(len(rows))[: min(most, len(rows) // 8)]
         return (columns[picked] + 1j * rows[picked]) * pitch_px + (origin + pitch_px / 2) * (1 + 1j) - self.centre
@@ -68,21 +72,21 @@ class Pattern:
 
     @cached_property
     def catching(self) -> Probes:
-        return self.picture.probes(max(self.side_px / CATCHING_SAMPLES, 1), 4, 2, 40)
+        return self.picture.probes(max(self.side_px / CATCHING_SAMPLES, 1), 4, 2, 48)
 
     @cached_property
     def judging(self) -> Probes:
         return self.judges_of(self.picture)
 
     def judges_of(self, picture: Picture) -> Probes:
-        return picture.probes(max(self.side_px / JUDGING_SAMPLES, 1), 4, 2.2, 200)
+        return picture.probes(max(self.side_px / JUDGING_SAMPLES, 1), 4, 2.2, 192)
 
     @cached_property
     def polishing(self) -> list[Probes]:
         stages = max(math.ceil(math.log(self.judging.pitch_px, FINER)), 1)
         pitches = (2.0 ** round(math.log2(self.judging.pitch_px) * stage / stages) for stage in range(stages)[::-1])
         side = 12 if self.side_px > 60 else 8 if self.side_px > 24 else 4
-        return [self.picture.probes(pitch, side, 0.6 * side, 64) for pitch in pitches]
+        return [self.picture.probes(pitch, side, 0.6 * side, 48 if pitch == 1 else 16) for pitch in pitches]
 
     @property
     def cell_px(self) -> float:
@@ -139,39 +143,40 @@ class Pattern:
 
     @cached_property
     def twins(self) -> np.ndarray:
-        """The poses, from its own, in which it nearly fits itself: a gear turned by a tooth, a box turned half round."""
+        """The poses, from its own, in which it nearly fits itself, as a gear does when turned by a tooth."""
         turns, middle = np.exp(1j * np.radians(np.arange(4, 360, 4))), self.judging.weights @ self.judging.centres
         poses = np.column_stack([self.picture.centre + middle * (1 - turns), turns])
         align(self.catching, self.picture.pyramid, poses, 3)
         poses[:, 1] = turns
-        scores = align(self.judging, self.picture.pyramid, poses, 8)[:, AGREEMENT] @ self.judging.weights
-        poses = distinct_turns(np.vstack([[self.picture.centre, 1], poses[np.argsort(-scores)[: np.sum(scores >= TWIN_SCORE)]]]))
+        scores = Sightings.aligned(self.judging, self.picture.pyramid, poses, 30, TWIN_SCORE / 2).scores
+        poses = distinct_turns(
+            np.vstack([[self.picture.centre, 1], poses[np.argsort(-scores)[: np.sum(scores >= TWIN_SCORE)]]])
+        )
         return poses[1 : MOST_TWINS + 1] - (self.picture.centre, 0)
 
     def propose(self, scene: Pyramid, most_turn: float, scale: float, min_score: float) -> np.ndarray:
         """Rough (N, 2) poses, the likeliest first."""
         if most_turn not in self._banks:
             self._banks[most_turn] = Bank(self.filter[0], self.filter[1], most_turn)
-        cell_px, least = self.cell_px * scale, COARSE_SHARE * min_score
+        cell_px, least = self.cell_px * scale, max(COARSE_SHARE * min_score, LEAST_HEIGHT)
         heights, centres, turns = self._banks[most_turn].scan(scene, cell_px, self.floor, least)
         tries = LEAST_TRIES + TRIES_A_PLACE * math.prod(scene.size) / (self.side_px * scale) ** 2
-        return np.column_stack([centres, turns * scale])[np.argsort(-heights, kind="stable")[: round(tries)]]
+        poses = np.column_stack([centres, turns * scale])
+        return poses[leaders(poses, heights, NEIGHBOURHOOD * self.side_px * scale, COARSE_LEAD, 8)[: round(tries)]]
 
-    def catch(self, scene: Pyramid, poses: np.ndarray, min_score: float) -> tuple[np.ndarray, np.ndarray]:
-        return self.catch_each(scene, poses, min_score)[1:]
-
-    def catch_each(
-        self, scene: Pyramid, poses: np.ndarray, min_score: float
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Which of some rough poses score enough once they are aligned; those poses; and their probes' verdicts."""
+    def catch(
+        self, scene: Pyramid, poses: np.ndarray, min_score: float, only_leaders: bool = True
+    ) -> tuple[np.ndarray, Sightings]:
+        """Which of some rough poses score enough once they are aligned, and how they are then seen."""
         least = CATCHING_SHARE * min_score
-        rows = np.flatnonzero(
-            align(self.catching, scene, poses, 4, least)[:, AGREEMENT] @ self.catching.weights >= least
-        )
-        poses = poses[rows]
-        verdicts = align(self.judging, scene, poses, 4, least)
-        enough = verdicts[:, AGREEMENT] @ self.judging.weights >= min_score
-        return rows[enough], poses[enough], verdicts[enough]
+        scores = Sightings.aligned(self.catching, scene, poses, 4, least).scores
+        rows = np.flatnonzero(scores >= least)
+        if only_leaders and len(rows) > 1:
+            radius_px = NEIGHBOURHOOD * self.side_px * float(np.abs(poses[rows, 1]).min())
+            rows = rows[leaders(poses[rows], scores[rows].astype(float), radius_px, CATCHING_LEAD, 4)]
+        found = Sightings.aligned(self.judging, scene, poses[rows], 4, least)
+        enough = found.scores >= min_score
+        return rows[enough], found.at(enough)
 
     def polish(self, scene: Pyramid, poses: np.ndarray) -> None:
         for probes in self.polishing:

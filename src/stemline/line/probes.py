@@ -1,12 +1,17 @@
 """Small patches on a part's edges. Each is compared by itself, so that light and cover matter only where they are."""
 
+import math
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+from stemline.core import floats as v
 from stemline.core.compute import kernel
-from stemline.line.pyramid import Pyramid, level_for, sample
+from stemline.core.floats import LANES
+from stemline.line.pyramid import Pyramid, level_for, read
 
 FAINTEST_SHARE = 0.12  # of the part's strong edges
 ABOVE_BACKGROUND = 2.5
@@ -14,33 +19,62 @@ BOX_ALONE_SHARE = 0.9  # a box that takes more of its picture has no surrounding
 FAINTEST_GREYS = 1.0  # a step between samples
 
 
-class Probes(NamedTuple):
-    """Square grids of samples `pitch_px` apart, placed from the part's centre as x + i y.
+# What follows a block's patches in `Probes.blocks`.
+FACTS = 7
+X, Y, WEIGHT, CONTRAST, XX, XY, YY = range(FACTS)
+
+
+@dataclass(frozen=True, eq=False)
+class Probes:
+    """Square grids of samples `pitch_px` apart, with their `centres` at x + i y from the part's.
 
     `looks` is (N, 3, samples): the patch at zero mean and unit length, and how that changes with x and with y.
-    `stiffness` is (N, 3): the xx, xy and yy sums of those changes. `contrast` is the length that the patch had.
+    `contrast` is the length that the patch had. The weights sum to 1.
     """
 
     centres: np.ndarray
-    points: np.ndarray
-    looks: np.ndarray
-    stiffness: np.ndarray
-    contrast: np.ndarray
     normals: np.ndarray
     weights: np.ndarray
+    contrast: np.ndarray
+    looks: np.ndarray
     pitch_px: float
+
+    @cached_property
+    def points(self) -> np.ndarray:
+        """x and y of every sample, in the order of `blocks`."""
+        spots = _in_lanes(_grids(self.centres, math.isqrt(self.looks.shape[2]), self.pitch_px)).ravel()
+        return np.array([spots.real, spots.imag], np.float32)
+
+    @cached_property
+    def blocks(self) -> np.ndarray:
+        """(blocks, rows, 16), with a probe in each lane: its looks sample by sample, and then its FACTS."""
+        by_x, by_y = self.looks[:, 1], self.looks[:, 2]
+        stiffness = np.vecdot(by_x, by_x), np.vecdot(by_x, by_y), np.vecdot(by_y, by_y)
+        looks = self.looks.transpose(0, 2, 1).reshape(len(self.looks), 3 * self.looks.shape[2])
+        table = _in_lanes(
+            np.column_stack([looks, self.centres.real, self.centres.imag, self.weights, self.contrast, *stiffness])
+        )
+        blocks = v.zeros(*table.shape)
+        blocks[:] = table
+        return blocks
 
     def with_flats(self, centres: np.ndarray) -> "Probes":
         """With more probes that match nothing, and whose strength is measured against a typical edge."""
-        grid = self.points[:, : self.looks.shape[2]].T @ (1, 1j) - self.centres[0]
-        spots = (centres[:, None] + grid).ravel()
-        looks, stiffness, normals, weights = (
+        normals, weights, looks = (
             np.concatenate([own, np.zeros((len(centres), *own.shape[1:]), own.dtype)])
-            for own in (self.looks, self.stiffness, self.normals, self.weights)
+            for own in (self.normals, self.weights, self.looks)
         )
-        points = np.hstack([self.points, np.array([spots.real, spots.imag], np.float32)])
         contrast = np.append(self.contrast, np.full(len(centres), self.weights @ self.contrast))
-        return Probes(np.append(self.centres, centres), points, looks, stiffness, contrast, normals, weights, self.pitch_px)
+        return Probes(np.append(self.centres, centres), normals, weights, contrast, looks, self.pitch_px)
+
+
+def _grids(centres: np.ndarray, side: int, pitch_px: float) -> np.ndarray:
+    line = (np.arange(side) - (side - 1) / 2) * pitch_px
+    return centres[:, None] + (line + 1j * line[:, None]).ravel()
+
+
+def _in_lanes(rows: np.ndarray) -> np.ndarray:
+    return np.pad(rows, ((0, -len(rows) % LANES), (0, 0))).reshape(-1, LANES, rows.shape[1]).transpose(0, 2, 1)
 
 
 class Edges(NamedTuple):
@@ -104,7 +138,9 @@ def _faintest(strength: np.ndarray, on_part: np.ndarray) -> float:
     return max(FAINTEST_SHARE * strong, min(ABOVE_BACKGROUND * background, 0.45 * strong), FAINTEST_GREYS)
 
 
-def _on_the_part(rows: np.ndarray, columns: np.ndarray, smooth: np.ndarray, strength: np.ndarray, in_box: np.ndarray) -> np.ndarray:
+def _on_the_part(
+    rows: np.ndarray, columns: np.ndarray, smooth: np.ndarray, strength: np.ndarray, in_box: np.ndarray
+) -> np.ndarray:
     """Which edges are strong, or lie amid strong ones. The rest are shadows, and marks like those round the box."""
     if not len(rows) or in_box.mean() > BOX_ALONE_SHARE:
         return np.ones(len(rows), bool)
@@ -113,7 +149,9 @@ def _on_the_part(rows: np.ndarray, columns: np.ndarray, smooth: np.ndarray, stre
     is_strong = own >= np.clip(1.2 * marks, 0.3 * strong, 0.7 * strong)
     hull = cv2.convexHull(np.column_stack([columns, rows])[is_strong].astype(np.int32))
     is_amid = cv2.fillConvexPoly(np.zeros(strength.shape, np.uint8), hull, 1)[rows, columns] > 0
-    is_seen_through = (own < min(1.5 * marks, 0.35 * strong)) & (np.abs(smooth[rows, columns] - np.median(smooth[outside])) < 0.7 * strong)
+    is_seen_through = (own < min(1.5 * marks, 0.35 * strong)) & (
+        np.abs(smooth[rows, columns] - np.median(smooth[outside])) < 0.7 * strong
+    )
     return is_strong | (is_amid & ~is_seen_through)
 
 
@@ -155,13 +193,10 @@ def _read(
     pitch_px: float,
     side: int,
 ) -> Probes:
-    line = (np.arange(side) - (side - 1) / 2) * pitch_px
-    spots = (centres[:, None] + (line + 1j * line[:, None]).ravel()).ravel()
-    points, values = np.array([spots.real, spots.imag], np.float32), np.empty((4, len(spots)), np.float32)
+    spots = centre + _grids(centres, side, pitch_px)
 
     def patches(shift: complex) -> np.ndarray:
-        sample(image, points, centre / shrink + shift, complex(1 / shrink), values)
-        found = values[0].reshape(-1, side * side)
+        found = read(image, spots / shrink + shift)
         return found - found.mean(axis=1, keepdims=True)
 
     look = patches(0j)
@@ -169,9 +204,8 @@ def _read(
     look /= contrast[:, None]
     changes = [(patches(way) - patches(-way)) / (1.5 * shrink * contrast[:, None]) for way in (0.75 + 0j, 0.75j)]
     by_x, by_y = (change - look * np.vecdot(change, look)[:, None] for change in changes)
-    stiffness = np.column_stack([np.vecdot(by_x, by_x), np.vecdot(by_x, by_y), np.vecdot(by_y, by_y)])
     # Strong edges count for more, but a glint must not outvote the outline.
     weights = trusted * np.minimum(contrast, np.percentile(contrast, 70) if len(contrast) else 0)
     weights = (weights / max(weights.sum(), 1e-9)).astype(np.float32)
     looks = np.stack([look, by_x, by_y], axis=1)
-    return Probes(centres, points, looks, stiffness, contrast, normals.astype(complex), weights, float(pitch_px))
+    return Probes(centres, normals, weights, contrast, looks, pitch_px)

@@ -34,6 +34,13 @@ def level_for(step_px: float) -> int:
     return max(math.floor(math.log2(step_px) + 1e-6), 0)
 
 
+def read(image: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """The image at an array of places x + i y."""
+    values = np.empty((4, places.size), np.float32)
+    sample(image, np.array([places.real.ravel(), places.imag.ravel()], np.float32), 0j, 1 + 0j, values)
+    return values[0].reshape(places.shape)
+
+
 @kernel
 def sample(image: np.ndarray, points: np.ndarray, origin: complex, turn: complex, values: np.ndarray) -> None:
     """values[0, i] = the image at origin + turn (points[0, i] + i points[1, i]), bilinearly. The edge repeats outward.

@@ -35,8 +35,7 @@ class Rival(NamedTuple):
 
     def explains(self, found: Sightings, scene: Pyramid) -> np.ndarray:
         """Which sightings are the rival's."""
-        poses = found.poses.copy()
-        own = Sightings(self.probes, poses, align(self.probes, scene, poses, 1))
+        own = Sightings.aligned(self.probes, scene, found.poses.copy(), 1)
         evidence = own.verdicts[:, PRESENCE] @ self.telltales + (1 - found.verdicts[:, PRESENCE]) @ self.own_telltales
         return (own.ranks > found.ranks + LEAD) & (evidence >= CONVINCING * self.difference)
 

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from stemline.core.compute import kernel
-from stemline.line.alignment import AGREEMENT, CORRELATION
+from stemline.line.alignment import AGREEMENT, CORRELATION, align
 from stemline.line.probes import Probes
+from stemline.line.pyramid import Pyramid
 
 OWN_SHARE = 0.55  # of a sighting's score, what must come from edges that no better one has used
 RANKING = np.array([0.1, 1, 0.1, 0], np.float32)  # of the rows of a verdict
@@ -23,13 +24,18 @@ class Sightings(NamedTuple):
     verdicts: np.ndarray
     penalties: np.ndarray | float = 0.0
 
+    @staticmethod
+    def aligned(probes: Probes, scene: Pyramid, poses: np.ndarray, steps: int, hopeless: float = 0.0) -> "Sightings":
+        """`poses` are improved in place."""
+        return Sightings(probes, poses, align(probes, scene, poses, steps, hopeless))
+
     @property
     def scores(self) -> np.ndarray:
         return self.verdicts[:, AGREEMENT] @ self.probes.weights - self.penalties
 
     @property
     def ranks(self) -> np.ndarray:
-        """Shape decides first, since the lamp makes a part look most like itself at the angle at which it was taught."""
+        """Shape decides first, since the lamp makes a part look most like itself at the angle it was taught at."""
         return (RANKING @ self.verdicts) @ self.probes.weights
 
     def at(self, rows: np.ndarray) -> "Sightings":
@@ -38,6 +44,33 @@ class Sightings(NamedTuple):
 
     def places(self, points: np.ndarray) -> np.ndarray:
         return self.poses[:, :1] + self.poses[:, 1:] * points
+
+
+def leaders(poses: np.ndarray, scores: np.ndarray, radius_px: float, lead: float, most: int) -> np.ndarray:
+    """The rows, best first, that are among the `most` best within `radius_px`, and trail none there by `lead`."""
+    corner = complex(poses[:, 0].real.min(initial=0), poses[:, 0].imag.min(initial=0))
+    return _leaders((poses[:, 0] - corner) / radius_px, scores, np.argsort(-scores, kind="stable"), lead, most)
+
+
+@kernel
+def _leaders(places: np.ndarray, scores: np.ndarray, order: np.ndarray, lead: float, most: int) -> np.ndarray:
+    """Kept rows are chained by the unit square that they lie in, so that the cost grows only with their number."""
+    width = height = 3
+    for place in places:
+        width, height = max(width, int(place.real) + 3), max(height, int(place.imag) + 3)
+    newest, older, count = np.full((height, width), -1, np.int32), np.empty(len(order), np.int32), 0
+    for i in order:
+        row, column, betters = int(places[i].imag) + 1, int(places[i].real) + 1, 0
+        for near in range(9):
+            j = newest[row + near // 3 - 1, column + near % 3 - 1]
+            while j >= 0:
+                if abs(places[j] - places[i]) < 1:
+                    betters += most if scores[j] > scores[i] + lead else 1
+                j = older[j]
+        if betters < most:
+            older[i], newest[row, column], order[count] = newest[row, column], i, i
+            count += 1
+    return order[:count]
 
 
 def separate(groups: Sequence[Sightings], ranks: np.ndarray, size: tuple[int, int]) -> np.ndarray:

@@ -18,8 +18,8 @@ from stemline.line.face import SIZE_TOLERANCE, Face, Symmetry
 from stemline.line.match import SearchSettings
 from stemline.line.paint import STANDS_OUT_GREYS, Paint, offsets_from_surroundings
 from stemline.line.pattern import Pattern, Picture, distinct_turns
-from stemline.line.pyramid import GREY, Pyramid
 from stemline.line.probes import Probes
+from stemline.line.pyramid import GREY, Pyramid
 from stemline.line.rivals import Rival
 from stemline.line.sightings import Sightings
 
@@ -141,7 +141,7 @@ def _on_own_picture(pattern: Pattern, image: np.ndarray, min_score: float) -> Si
     """Every pose in which the pattern fits an image of its picture's size, the best first."""
     border = round(pattern.side_px / 2)
     scene = Pyramid(np.pad(image, border, "edge"))
-    found = Sightings(pattern.judging, *pattern.catch(scene, pattern.propose(scene, math.pi, 1, min_score), min_score))
+    _, found = pattern.catch(scene, pattern.propose(scene, math.pi, 1, min_score), min_score, only_leaders=False)
     found.poses[:, 0] -= border * (1 + 1j)
     return found.at(np.argsort(-found.ranks, kind="stable"))
 
@@ -170,7 +170,9 @@ def _symmetry(pattern: Pattern) -> Symmetry:
 def _straight_share(probes: Probes) -> float:
     """The score of three straight lines, as of a rail, a seam and a corner, with what chance adds for the rest."""
     apart = ((probes.centres - probes.centres[:, None]) * probes.normals[:, None].conj()).real
-    in_line = (np.abs(apart) < 1.5 * probes.pitch_px) & (np.abs((probes.normals * probes.normals[:, None].conj()).real) > 0.9)
+    in_line = (np.abs(apart) < 1.5 * probes.pitch_px) & (
+        np.abs((probes.normals * probes.normals[:, None].conj()).real) > 0.9
+    )
     left = probes.weights
     for _ in range(3):
         left = left * ~in_line[(in_line @ left).argmax()]
@@ -184,7 +186,9 @@ def _scores_in_clutter(face: Face) -> np.ndarray:
     scene = Pyramid(
         cv2.GaussianBlur(clutter((round(CLUTTER_SIDES * side_px),) * 2, side_px, np.random.default_rng(1)), (3, 3), 0)
     )
-    found = face.search(scene, ANY_TURN.model_copy(update={"min_scale": scale, "max_scale": scale}), LEAST_SCORE - SCORE_MARGIN)
+    found = face.search(
+        scene, ANY_TURN.model_copy(update={"min_scale": scale, "max_scale": scale}), LEAST_SCORE - SCORE_MARGIN
+    )
     return face.inspect(found, scene).scores[np.abs(np.abs(found.poses[:, 1]) / scale - 1) < SIZE_TOLERANCE]
 
 
