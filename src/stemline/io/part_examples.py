@@ -10,7 +10,7 @@ import numpy as np
 
 from stemline.core.boxes import Box
 from stemline.core.errors import InputError
-from stemline.core.frame import as_grey, size_of
+from stemline.core.frame import size_of
 from stemline.io.files import require
 from stemline.io.images import SUFFIXES, decode_image, find_images, read_image, read_opacity
 from stemline.io.labels import masks
@@ -132,11 +132,7 @@ def _some_frames(path: Path, warn: Warn) -> list[np.ndarray]:
 
 def _read_cutout(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
     """An image and, if some of it is transparent, the rest as its mask."""
-    image, opaque = read_image(path, LEAST_SIDE_PX), read_opacity(path)
-    if opaque is not None and opaque.any() and not np.ptp(image[~opaque], axis=0).any():
-        # The editor filled what it cut away, mostly with black, against which a black part has no outline.
-        image[~opaque] = 255 * (as_grey(image)[opaque].mean() < 128)
-    return image, opaque
+    return read_image(path, LEAST_SIDE_PX), read_opacity(path)
 
 
 def _read_mask(path: Path) -> np.ndarray:

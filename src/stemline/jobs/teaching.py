@@ -2,13 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
+
+import cv2
+import numpy as np
 
 from stemline.core.boxes import Box
 from stemline.core.errors import InputError, OutputError
+from stemline.core.frame import as_grey
 from stemline.io.files import check_result_file, result_file
 from stemline.io.images import SUFFIXES, write_image
-from stemline.io.part_examples import read_boxed, read_negatives, read_unboxed, with_masks
+from stemline.io.part_examples import Example, read_boxed, read_negatives, read_unboxed, with_masks
 from stemline.io.parts import save_part
 from stemline.io.recordings import VIDEO_SUFFIXES
 from stemline.io.sources import Warn
@@ -16,6 +21,8 @@ from stemline.line.examples import checked_examples
 from stemline.line.match import SearchSettings
 from stemline.line.part import Part
 from stemline.views.parts import describe_part, draw_part
+
+CLEAR_CONTRAST = 40  # grey levels
 
 
 @dataclass(frozen=True)
@@ -52,7 +59,7 @@ def teach_part(
         except InputError as error:
             raise InputError(f"{place}: {error}") from None
 
-    _, images, boxes, masks = zip(*examples, strict=True)
+    _, images, boxes, masks = zip(*chain.from_iterable(map(_on_belts, examples)), strict=True)
     part = Part.teach(images, boxes, masks, negatives, name, search)
     save_part(part, out, overwrite)
     if picture:
@@ -60,6 +67,24 @@ def teach_part(
             write_image(scratch, draw_part(part))
     others = f" and {counted(len(negatives), 'picture')} of what it is not" if negatives else ""
     return [f"Taught {name!r} from {counted(len(examples), 'example')}{others}.", *describe_part(part)]
+
+
+def _on_belts(example: Example) -> list[Example]:
+    """A part that was cut out of its photo is laid on black and on white, since its belt may be lighter or darker."""
+    place, image, box, mask = example
+    if mask is None or mask.shape != image.shape[:2] or mask.all():
+        return [example]
+    grey = as_grey(image)
+    if np.bincount(grey[~mask]).max() < 0.7 * np.sum(~mask):
+        return [example]  # the photo is still there under the mask
+    margin = 2 + max(mask.shape) // 20  # cut-outs are mostly trimmed to the outline
+    image, grey, mask = (np.pad(one, [(margin,) * 2] * 2 + [(0, 0)] * (one.ndim - 2)) for one in (image, grey, mask))
+    box = box._replace(x=box.x + margin, y=box.y + margin)
+    rim = np.median(grey[mask & (cv2.erode(mask.astype(np.uint8), np.ones((7, 7), np.uint8)) == 0)])
+    belts = sorted(
+        (level for level in (0, 255) if abs(level - rim) > CLEAR_CONTRAST), key=lambda level: -abs(level - rim)
+    )
+    return [Example(place, np.where(mask.T, image.T, np.uint8(level)).T.copy(), box, mask) for level in belts]
 
 
 def counted(number: int, noun: str) -> str:

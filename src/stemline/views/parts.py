@@ -17,7 +17,7 @@ SUBPIXEL_BITS = 4
 
 
 def draw_matches(
-    image: np.ndarray, parts: Sequence[Part], matches: Sequence[Match], region: Box | None = None
+    image: np.ndarray, parts: Sequence[Part], matches: Sequence[Match], region: Box | None = None, title: str = ""
 ) -> np.ndarray:
     """Each match's outline, an arrow along the taught picture's x, and its score; one colour a kind."""
     times = math.ceil(LEAST_SIDE_PX / max(size_of(image)))
@@ -44,7 +44,7 @@ def draw_matches(
         text = f"{match.score:.2f}" + (f" {match.part}" if len(parts) > 1 else "")
         below = 24 * scale + 9 if math.sin(math.radians(match.angle_deg)) > -0.2 else -6
         label(canvas, text, times * match.x_px, times * match.y_px + below, colour, float(scale), centred=True)
-    label(canvas, f"{len(matches)} found", 0, 0, WHITE, 0.6 * zoom)
+    label(canvas, title or f"{len(matches)} found", 0, 0, WHITE, 0.6 * zoom)
     return canvas
 
 
@@ -53,7 +53,7 @@ def draw_part(part: Part) -> np.ndarray:
     margin = max(part.size_px) // 8
     framed = np.pad(as_bgr(part.picture), [(margin, margin), (margin, margin), (0, 0)], constant_values=128)
     x_px, y_px = (np.array(size_of(framed)) - 1) / 2
-    return draw_matches(framed, [part], [Match(x_px, y_px, 0, 1, 1, part.name)])
+    return draw_matches(framed, [part], [Match(x_px, y_px, 0, 1, 1, part.name)], title=part.name)
 
 
 def _pointer(part: Part) -> np.ndarray:
