@@ -246,6 +246,7 @@ def test_a_part_is_replaced_only_when_asked_and_only_by_a_good_one(stemline, tmp
         ("teach crop.png --mask crop.png one.png --out a", "2 masks for 1"),
         ("teach crop.png --class nut --out a", "--name"),
         ("teach crop.png --not gone --out a", "does not exist"),
+        ("teach --not empty.png mixed.png crop.png --out a", "unclear"),
         ("teach crop.png --min-scale 2 --out a", "above max_scale"),
         ("teach crop.png --out one.png --overwrite", "one.part"),
         ("teach crop.png --out a --picture crop.png --overwrite", "taught from"),

@@ -12,17 +12,20 @@ BOX_OPTIONS = ("--box", "--region", "--gate")
 
 
 class BoxParser(TyperCommand):
-    """Puts `--box 1 2 3 4` and `--box 1, 2, 3, 4` back together, which the shell took apart."""
-
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        joined: list[str] = []
-        for word in args:
-            is_short = len(joined) > 1 and joined[-2] in BOX_OPTIONS and len(_cells(joined[-1])) < 4
-            if is_short and re.fullmatch(r"[-+\d.,]+", word):
-                joined[-1] += f" {word}"
-            else:
-                joined.append(word)
-        return super().parse_args(ctx, joined)
+        return super().parse_args(ctx, join_boxes(args))
+
+
+def join_boxes(args: list[str]) -> list[str]:
+    """Puts `--box 1 2 3 4` and `--box 1, 2, 3, 4` back together, which the shell took apart."""
+    joined: list[str] = []
+    for word in args:
+        is_short = len(joined) > 1 and joined[-2] in BOX_OPTIONS and len(_cells(joined[-1])) < 4
+        if is_short and re.fullmatch(r"[-+\d.,]+", word):
+            joined[-1] += f" {word}"
+        else:
+            joined.append(word)
+    return joined
 
 
 def parse_box(text: str, option: str = "--box", meaning: str = "left, top, width and height") -> list[float]:

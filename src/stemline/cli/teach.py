@@ -1,27 +1,36 @@
+from itertools import groupby
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
-from stemline.cli.boxes import BoxParser, parse_box
+from stemline.cli.boxes import join_boxes, parse_box
 from stemline.cli.parts import MaxScale, MaxTurnDeg, MinScale, search_changes
 from stemline.cli.terminal import warn
+from stemline.core.errors import InputError
 
 LISTS = ("--not", "--mask")
 
 
-class Parser(BoxParser):
+class Parser(TyperCommand):
     """Gives `--not` all of `bad/*.png`, of which all but the first would otherwise be taught as the part."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         words: list[str] = []
-        has_source = False
-        for word in args:
-            if not word.startswith("-") and not (words and words[-1].startswith("--") and words[-1] != "--overwrite"):
-                if has_source and len(words) > 1 and words[-2] in LISTS:
-                    words.append(words[-2])
-                has_source = has_source or any(map(str.isalpha, word))  # and is no piece of a box
-            words.append(word)
+        option, has_source = "", False
+        for is_option, run in groupby(join_boxes(args), lambda word: word.startswith("--")):
+            group = list(run)
+            if is_option:
+                option = group[-1]
+            elif option in LISTS and has_source:
+                group = [word for value in group for word in (option, value)][1:]
+            elif option in LISTS and len(group) > 2:
+                raise InputError(f"It is unclear which files {option} takes. Name the part's own pictures first.")
+            else:
+                takes_value = option not in ("", "--", "--overwrite") and "=" not in option
+                has_source = has_source or len(group) > takes_value
+            words += group
         return super().parse_args(ctx, words)
 
 
