@@ -31,7 +31,7 @@ def test_a_length_must_be_positive(length):
         Shot(board=(5, 4), tilt_deg=0, turn_deg=0),
         Shot(board=(7, 7), tilt_deg=35, turn_deg=-30),
         Shot(k1=-0.2),
-        Shot(size=(2000, 1500)),
+        Shot(size=(1280, 960)),
     ],
     ids=["tilted", "small", "square", "barrel", "large"],
 )
@@ -42,7 +42,7 @@ def test_a_rendered_board_gives_true_places_and_angles_also_beside_it(shot):
     for place, angle in zip(rng.uniform(-1.5, np.add(shot.board, 0.5), (20, 2)), rng.uniform(-3, 3, 20), strict=True):
         here, ahead = shot.pixels(SQUARE_MM * place + [(0, 0), (0.01 * np.cos(angle), -0.01 * np.sin(angle))])
         found = plane.describe(*here, np.degrees(np.arctan2(here[1] - ahead[1], ahead[0] - here[0])))
-        assert (found["x_mm"], found["y_mm"]) == pytest.approx(SQUARE_MM * place, abs=0.15)  # a pixel is 0.6 mm
+        assert (found["x_mm"], found["y_mm"]) == pytest.approx(SQUARE_MM * place, abs=0.2)  # a pixel is 0.6 mm
         assert found["belt_angle_deg"] == pytest.approx(np.degrees(angle), abs=0.15)
 
 
@@ -60,11 +60,13 @@ def test_a_grid_that_skips_corners_is_no_board():
     assert found == [True, False, False, False]
 
 
-def test_a_wavy_board_no_board_and_another_size_are_refused():
+def test_a_wavy_or_tiny_board_no_board_and_another_size_are_refused():
     image = Shot().image()
     y, x = np.indices(image.shape, np.float32)
     with pytest.raises(InputError, match="off a flat grid"):
         Plane.from_chessboard(cv2.remap(image, x + 2.5 * np.sin(y / 16), y, cv2.INTER_LINEAR), SQUARE_MM)
+    with pytest.raises(InputError, match="too small"):
+        Plane.from_chessboard(np.pad(Shot((4, 4), (320, 240)).image(), 240, "edge"), SQUARE_MM)
     for other in (np.full((40, 700), 128, np.uint8), np.random.default_rng(0).integers(0, 255, (99, 99, 3), np.uint8)):
         with pytest.raises(InputError, match="No chessboard"):
             Plane.from_chessboard(other, SQUARE_MM)

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import product
 
 import cv2
 import numpy as np
@@ -17,6 +15,7 @@ SEARCH_SIDES_PX = (800, 1600, 400)  # tried in turn, since the detector wants sq
 SEED_CORNERS = (4, 5, 6, 3)  # a side of the pattern that it grows the board from; from some it goes astray
 FEWEST_CORNERS = 4
 WORST_RMS_SQUARES = 0.025
+LEAST_SPAN = 0.1  # of the image's diagonal; errors grow fast with the distance from the board
 MOST_DISTORTION = 0.5
 DISTORTION_SD = 0.1  # among ordinary lenses
 
@@ -46,21 +45,23 @@ class Plane:
         """The origin is the board's top left inner corner, and x follows the side that is nearer to level."""
         check_image(image)
         _check_length("square's side", square_mm)
-        grey, misfits = as_grey(image), []
+        grey, fault = as_grey(image), None
         for side_px in dict.fromkeys(min(side_px, max(grey.shape)) for side_px in SEARCH_SIDES_PX):
             for corners in _boards(grey, side_px):
+                if math.dist(corners[0, 0], corners[-1, -1]) < LEAST_SPAN * math.hypot(*grey.shape):
+                    fault = "The chessboard is too small to measure the whole view by. Print one that fills much of it."
+                    continue
                 plane = _fit(corners, square_mm, size_of(grey))
                 if plane.rms_mm <= WORST_RMS_SQUARES * square_mm:
                     return plane
-                misfits.append(plane.rms_mm)
-        if misfits:
-            raise InputError(
-                f"The chessboard's corners lie {min(misfits):.2g} mm off a flat grid, and "
-                f"{WORST_RMS_SQUARES * square_mm:.2g} mm is the most that can be measured with. "
-                "Stick it to something flat, shoot it sharp, and use no fisheye lens."
-            )
+                fault = (
+                    f"The chessboard's corners lie {plane.rms_mm:.2g} mm off a flat grid, and "
+                    f"{WORST_RMS_SQUARES * square_mm:.2g} mm is the most that can be measured with. "
+                    "Stick it to something flat, shoot it sharp, and use no fisheye lens."
+                )
         raise InputError(
-            "No chessboard was found. Show a whole one of at least 5 by 5 squares, with a white margin, "
+            fault
+            or "No chessboard was found. Show a whole one of at least 5 by 5 squares, with a white margin, "
             "sharp and free of glare."
         )
 
@@ -107,28 +108,42 @@ def _boards(grey: np.ndarray, side_px: int) -> list[np.ndarray]:
         cv2.setRNGSeed(seed)  # the detector draws from OpenCV's generator
         found, corners, layout = cv2.findChessboardCornersSBWithMeta(small, (seed, seed), flags)
         if found and np.isfinite(corners).all():
-            boards += [board for board in _trimmed(corners.reshape(*layout.shape, 2)) if _is_chequered(small, board)]
-    boards.sort(key=lambda corners: -corners.size)
-    return [_upright((corners + 0.5) * size_of(grey) / size - 0.5) for corners in boards]
+            corners = _trimmed(small, corners.reshape(*layout.shape, 2))
+            if min(corners.shape[:2]) >= FEWEST_CORNERS and _is_chequered(small, corners):
+                boards.append(_sharpened(grey, (corners + 0.5) * size_of(grey) / size - 0.5))
+    return sorted(map(_upright, boards), key=lambda corners: -corners.size)
 
 
-def _trimmed(corners: np.ndarray) -> Iterator[np.ndarray]:
-    """With and without each outer row, since the detector may take the edge of a narrow margin for one."""
-    for top, bottom, left, right in product((0, 1), repeat=4):
-        kept = corners[top : len(corners) - bottom, left : corners.shape[1] - right]
-        if min(kept.shape[:2]) >= FEWEST_CORNERS:
-            yield kept
+def _levels(grey: np.ndarray, points: np.ndarray) -> np.ndarray:
+    columns, rows = np.moveaxis(np.rint(points).astype(int).clip(0, np.subtract(size_of(grey), 1)), -1, 0)
+    return grey[rows, columns].astype(int)
+
+
+def _trimmed(grey: np.ndarray, corners: np.ndarray) -> np.ndarray:
+    """Without the rows in which four squares do not meet: the detector may take the board's edge for one."""
+    down, across = np.gradient(corners, axis=(0, 1))
+    first, second = (_levels(grey, corners + 0.2 * np.array([way, -way])) for way in (across + down, across - down))
+    gaps = np.maximum(first.min(axis=0) - second.max(axis=0), second.min(axis=0) - first.max(axis=0))
+    is_corner = gaps > 0.3 * np.ptp([*first, *second], axis=0)
+    rows, columns = (np.flatnonzero(is_corner.mean(axis=axis) > 0.6) for axis in (1, 0))
+    return corners[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1] if rows.size and columns.size else corners[:0]
 
 
 def _is_chequered(grey: np.ndarray, corners: np.ndarray) -> bool:
     """Whether each cell is one square. A grid that skips corners fits as well, and has the wrong scale."""
     quads = np.stack([corners[:-1, :-1], corners[:-1, 1:], corners[1:, :-1], corners[1:, 1:]])
     middles = quads.mean(axis=0)
-    spots = np.rint([middles, *(quads + middles) / 2]).astype(int)
-    levels = grey[spots[..., 1].clip(0, grey.shape[0] - 1), spots[..., 0].clip(0, grey.shape[1] - 1)].astype(int)
+    levels = _levels(grey, np.array([middles, *(quads + middles) / 2]))
     signs = (-1) ** np.indices(levels.shape[1:]).sum(axis=0)
     steps = np.concatenate([(np.diff(levels, axis=2) * signs[:, 1:]), (np.diff(levels, axis=1) * signs[1:])], None)
     return bool(max(np.mean(steps > 0), np.mean(steps < 0)) > 0.95)
+
+
+def _sharpened(grey: np.ndarray, corners: np.ndarray) -> np.ndarray:
+    square_px = min(np.linalg.norm(np.diff(corners, axis=axis), axis=2).min() for axis in (0, 1))
+    reach, points = max(round(0.25 * square_px), 2), corners.reshape(-1, 1, 2).astype(np.float32)
+    points = cv2.cornerSubPix(grey, points, (reach, reach), (-1, -1), (cv2.TERM_CRITERIA_COUNT, 20, 0))
+    return points.reshape(corners.shape).astype(float)
 
 
 def _upright(corners: np.ndarray) -> np.ndarray:
