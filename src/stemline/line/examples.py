@@ -1,6 +1,9 @@
-"""The checks on what a part is taught from."""
+"""What a part is taught from, and the checks on it."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -10,6 +13,41 @@ from stemline.core.frame import check_image, size_of, size_text
 
 LEAST_SIDE_PX, LEAST_AREA_PX, MOST_SIDE_PX = 8, 16 * 16, 4096
 MOST_NAME_LENGTH = 200
+SURROUNDINGS_SHARE = 0.15
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    """A box within a `whole` image, and a mask of the box's size. `image` is the box with some of its surroundings."""
+
+    whole: np.ndarray
+    box: Box
+    mask: np.ndarray | None
+
+    @cached_property
+    def _window(self) -> tuple[slice, slice]:
+        margin = math.ceil(SURROUNDINGS_SHARE * math.sqrt(self.box.width * self.box.height)) + 4
+        rows, columns = (slice(max(side.start - margin, 0), side.stop + margin) for side in _pixels(self.box))
+        return rows, columns
+
+    @property
+    def boxed(self) -> np.ndarray:
+        return self.whole[_pixels(self.box)].copy()
+
+    @cached_property
+    def image(self) -> np.ndarray:
+        return self.whole[self._window].copy()
+
+    @cached_property
+    def on_part(self) -> np.ndarray:
+        on_part = np.zeros(self.whole.shape[:2], bool)
+        on_part[_pixels(self.box)] = True if self.mask is None else self.mask
+        return on_part[self._window].copy()
+
+    @property
+    def centre(self) -> complex:
+        (x, y, width, height), (rows, columns) = self.box, self._window
+        return complex(x + (width - 1) / 2 - columns.start, y + (height - 1) / 2 - rows.start)
 
 
 def checked_examples(
@@ -18,8 +56,7 @@ def checked_examples(
     masks: Sequence[np.ndarray | None] | None,
     negatives: Sequence[np.ndarray],
     name: str,
-) -> list[tuple[np.ndarray, Box, np.ndarray | None]]:
-    """Each image, its box within it, and its mask cut to that box."""
+) -> list[Example]:
     if not isinstance(name, str) or not name.strip() or not name.isprintable() or len(name) > MOST_NAME_LENGTH:
         raise InputError(f"A part's name must be one line of 1 to {MOST_NAME_LENGTH} characters, not {name!r}.")
     masks = [None] * len(images) if masks is None else masks
@@ -32,8 +69,14 @@ def checked_examples(
         check_image(image, least_side_px=LEAST_SIDE_PX)
     inside = [_inside(box, size_of(image)) for image, box in zip(images, boxes, strict=True)]
     return [
-        (image, box, _cut(mask, box, size_of(image))) for image, box, mask in zip(images, inside, masks, strict=True)
+        Example(image, box, _cut(mask, box, size_of(image)))
+        for image, box, mask in zip(images, inside, masks, strict=True)
     ]
+
+
+def _pixels(box: Box) -> tuple[slice, slice]:
+    left, top, right, bottom = (math.floor(side + 0.5) for side in box.as_xyxy())
+    return slice(top, bottom), slice(left, right)
 
 
 def _inside(box: Box, size: tuple[int, int]) -> Box:
@@ -60,14 +103,15 @@ def _inside(box: Box, size: tuple[int, int]) -> Box:
 def _cut(mask: np.ndarray | None, box: Box, size: tuple[int, int]) -> np.ndarray | None:
     if mask is None:
         return None
-    left, top, right, bottom = (round(side) for side in box.as_xyxy())
+    rows, columns = _pixels(box)
+    box_size = columns.stop - columns.start, rows.stop - rows.start
     on_part = np.atleast_3d(mask).max(axis=2) > 0
     if size_of(on_part) == size:
-        on_part = on_part[top:bottom, left:right]
-    if size_of(on_part) != (right - left, bottom - top):
+        on_part = on_part[rows, columns]
+    if size_of(on_part) != box_size:
         raise InputError(
             f"The mask is {size_text(size_of(on_part))}. It must be the size of the image, {size_text(size)}, "
-            f"or of the box, {size_text((right - left, bottom - top))}."
+            f"or of the box, {size_text(box_size)}."
         )
     if on_part.sum() < LEAST_AREA_PX / 2:
         raise InputError(

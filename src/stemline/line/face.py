@@ -9,33 +9,29 @@ import numpy as np
 
 from stemline.line.details import Details
 from stemline.line.match import SearchSettings
-from stemline.line.paint import Paint
+from stemline.line.paint import OTHER_HUE, Paint
 from stemline.line.pattern import Pattern, Picture
 from stemline.line.pyramid import Pyramid
 from stemline.line.rivals import Rival
-from stemline.line.sightings import Sightings, separate
+from stemline.line.scene import Scene
+from stemline.line.sightings import Sightings, leaders, separate
+from stemline.line.symmetry import Symmetry
 
 SIZE_TOLERANCE = 0.05
 TURN_TOLERANCE_DEG = 5
 FLAWLESS, TWIN_LEAD = 0.995, 0.1
+HUE_COST, SHADE_COST = 0.5, 0.15  # in rank, so that of two kinds with one shape the nearer in colour wins
+SAME_PLACE = 0.1  # of its side
 SCALE_STEP = 1.14
 OVERHANG_SHARE = 0.02  # of its size, how far the outline of a whole part may lie beyond the image
 
 
-class Symmetry(NamedTuple):
-    """The part looks the same `folds` times a turn about the point `pivot`. With 0 folds it is round."""
+class Lot(NamedTuple):
+    """The whole things that look like one face. Their ranks compare with those of other faces."""
 
-    folds: int = 1
-    pivot: complex = 0j
-
-    def straighten(self, poses: np.ndarray) -> np.ndarray:
-        """Of the poses that look alike, the least turned."""
-        if self.folds == 1:
-            return poses
-        angles = np.angle(poses[:, 1])
-        spare = np.round(angles * self.folds / math.tau) * math.tau / self.folds if self.folds else angles
-        turns = poses[:, 1] * np.exp(-1j * spare)
-        return np.column_stack([poses[:, 0] + (poses[:, 1] - turns) * self.pivot, turns])
+    found: Sightings
+    ranks: np.ndarray
+    genuine: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,8 +40,8 @@ class Face:
 
     pattern: Pattern
     channel: int
-    paint: Paint | None = None
-    symmetry: Symmetry = Symmetry()  # noqa: RUF009
+    paint: Paint
+    symmetry: Symmetry
     rivals: tuple[Picture, ...] = ()
 
     @cached_property
@@ -56,20 +52,35 @@ class Face:
     def _details(self) -> Details:
         return Details.of(self.pattern)
 
-    def inspect(self, found: Sightings, scene: Pyramid) -> Sightings:
-        """With scores lowered for inner details that differ."""
-        return found._replace(penalties=self._details.penalties(scene, found.poses))
-
-    def search(self, scene: Pyramid, search: SearchSettings, min_score: float) -> Sightings:
+    def find(self, scene: Scene, search: SearchSettings, min_score: float) -> Lot:
         """Everything in the scene that looks like the face, each once."""
+        pyramid = scene[self.channel]
         most_turn = math.radians(min(search.max_turn_deg, 180 / (self.symmetry.folds or math.inf)))
-        rough = [self.pattern.propose(scene, most_turn, scale, min_score) for scale in _scales(search)]
-        _, found = self.pattern.catch(scene, np.concatenate(rough), min_score)
+        rough = [self.pattern.propose(pyramid, most_turn, scale, min_score) for scale in _scales(search)]
+        _, found = self.pattern.catch(pyramid, np.concatenate(rough), min_score)
         found = found.at(self._are_upright(found.poses, search))
-        found = self._best_twins(found.at(separate([found], found.ranks, scene.size)), scene, search)
-        return found
+        found = found.at(
+            leaders(found.poses, found.ranks, SAME_PLACE * self.pattern.side_px * search.min_scale, 0.0, 1)
+        )
+        found = self._best_twins(found.at(separate([found], found.ranks, scene.size)), pyramid, search)
+        return self.examine(found.at(self.are_whole(found, scene.size)), scene, search, min_score)
+
+    def examine(self, found: Sightings, scene: Scene, search: SearchSettings, min_score: float) -> Lot:
+        """A genuine one has the right size, colour and inner details, and is none of the rivals."""
+        if not len(found.poses):
+            return Lot(found, np.zeros(0), np.zeros(0, bool))
+        pyramid, scales, slack = scene[self.channel], np.abs(found.poses[:, 1]), 1 + SIZE_TOLERANCE
+        hue, shade = self.paint.distances(scene, found)
+        genuine = (search.min_scale <= scales * slack) & (scales <= search.max_scale * slack) & (hue < OTHER_HUE)
+        for rival in self._rivals:
+            genuine &= ~rival.explains(found, pyramid)
+        found = found._replace(penalties=self._details.penalties(pyramid, found.poses))
+        ranks = found.ranks - found.penalties - HUE_COST * hue - SHADE_COST * shade
+        return Lot(found, ranks, genuine & (found.scores >= min_score))
 
     def _are_upright(self, poses: np.ndarray, search: SearchSettings) -> np.ndarray:
+        if search.max_turn_deg == 180:
+            return np.ones(len(poses), bool)
         angles = np.angle(self.symmetry.straighten(poses)[:, 1], deg=True)
         return np.abs(angles) <= search.max_turn_deg + TURN_TOLERANCE_DEG
 
@@ -87,9 +98,7 @@ class Face:
         )
         hopeful = np.flatnonzero(ranks.max(axis=1) > unsure.ranks - TWIN_LEAD)
         rows, poses = rows[hopeful], poses[(ranks.argmax(axis=1) + len(twins) * np.arange(len(rows)))[hopeful]]
-        other = Sightings.aligned(probes, scene, poses, 3)
-        better = (other.ranks > unsure.ranks[hopeful]) & self._are_upright(poses, search)
-        found.poses[rows[better]], found.verdicts[rows[better]] = poses[better], other.verdicts[better]
+        found.improve(rows, Sightings.aligned(probes, scene, poses, 3))
         return found
 
     def are_whole(self, found: Sightings, size: tuple[int, int]) -> np.ndarray:
@@ -98,16 +107,6 @@ class Face:
             np.abs(corners.real - width / 2) - width / 2, np.abs(corners.imag - height / 2) - height / 2
         )
         return beyond.max(axis=1) <= OVERHANG_SHARE * self.pattern.side_px * np.abs(found.poses[:, 1])
-
-    def are_genuine(self, found: Sightings, scene: Pyramid, search: SearchSettings) -> np.ndarray:
-        """Whether each has the right size, and fits the face better than any rival."""
-        scales = np.abs(found.poses[:, 1])
-        genuine = (scales * (1 + SIZE_TOLERANCE) >= search.min_scale) & (
-            scales <= search.max_scale * (1 + SIZE_TOLERANCE)
-        )
-        for rival in self._rivals:
-            genuine &= ~rival.explains(found, scene)
-        return genuine
 
 
 def _scales(search: SearchSettings) -> np.ndarray:

@@ -1,7 +1,8 @@
 """Looking for several kinds of part in one pass over an image."""
 
+import cmath
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -9,42 +10,21 @@ import numpy as np
 from stemline.core.boxes import Box
 from stemline.core.errors import InputError
 from stemline.core.frame import check_image, size_of, size_text
-from stemline.line.face import Face
+from stemline.line.face import Face, Lot
 from stemline.line.match import Match, SearchSettings
-from stemline.line.paint import OTHER_COLOUR, has_colour
-from stemline.line.pyramid import Pyramid
-from stemline.line.sightings import Sightings, separate
+from stemline.line.scene import Scene
+from stemline.line.sightings import separate
 
 if TYPE_CHECKING:
     from stemline.line.part import Part
 
-COLOUR_COST = 0.5  # in rank, so that of two kinds with one shape the nearer colour wins
+GENUINE_LEAD = 0.25  # in rank: an impostor of one kind that fits much better than a part of another is the impostor
 
 
-class _Scene:
-    """As much of an image as can hold a part whose centre is in `region`."""
-
-    def __init__(self, image: np.ndarray, region: Box, reach_px: float) -> None:
-        grid = 2 ** max(int(math.log2(reach_px)) - 3, 0)  # so that the pyramid's pixels fall as for the whole image
-        left, top = (max(int(start - reach_px) // grid * grid, 0) for start in region[:2])
-        right, bottom = (max(math.ceil(end + reach_px), 1) for end in region.as_xyxy()[2:])
-        self.image, self.corner = image[top:bottom, left:right], complex(left, top)
-        self._pyramids: dict[int, Pyramid] = {}
-
-    def __getitem__(self, channel: int) -> Pyramid:
-        if channel not in self._pyramids:
-            self._pyramids[channel] = Pyramid(self.image, channel)
-        return self._pyramids[channel]
-
-
-class _Lot(NamedTuple):
-    """The whole things that look like one face."""
-
-    part: "Part"
+class _Kind(NamedTuple):
+    name: str
     face: Face
-    found: Sightings
-    ranks: np.ndarray
-    genuine: np.ndarray
+    lot: Lot
 
 
 class Finder:
@@ -57,6 +37,7 @@ class Finder:
             raise InputError("There is no part to look for. Give at least one.")
         if twice := [name for name in names if names.count(name) > 1]:
             raise InputError(f"Two parts are called {twice[0]!r}. Teach each kind under a name of its own.")
+        self._breadths_px = {part.name: min(part.size_px) for part in self.parts}
         self._reach_px = max(0.6 * math.hypot(*part.size_px) * self._settings(part).max_scale for part in self.parts)
 
     def locate(self, image: np.ndarray, region: Box | None = None, min_score: float | None = None) -> list[Match]:
@@ -68,12 +49,13 @@ class Finder:
     ) -> tuple[list[Match], list[Match]]:
         """The matches, and the impostors: things that are mirrored, of another size or colour, or taught as not it."""
         region = self._checked(image, region, min_score)
-        scene, lots = _Scene(image, region, self._reach_px), []
+        scene, kinds, loose = Scene.round(image, region, self._reach_px), [], []
         for part in self.parts:
-            for face in part.faces:
-                found = face.search(scene[face.channel], self._settings(part), min_score or part.min_score)
-                lots.append(self._examine(part, face, found, scene, min_score or part.min_score))
-        matches, impostors = _sort_out(lots, scene)
+            search, least = self._settings(part), min_score or part.min_score
+            kinds += [_Kind(part.name, face, face.find(scene, search, least)) for face in part.faces]
+            loose += _members(part, scene, search, least)
+        matches, impostors = _sort_out(kinds, scene)
+        matches += self._unclaimed(loose, matches)
         left, top, right, bottom = np.subtract(region.as_xyxy(), 0.5).tolist()
         matches, impostors = (
             sorted((m for m in each if left <= m.x_px <= right and top <= m.y_px <= bottom), key=lambda m: -m.score)
@@ -85,38 +67,49 @@ class Finder:
         """Each match again, refined from within a tenth of its size with no search. None where it is not found."""
         check_image(image)
         results: list[Match | None] = [None] * len(expected)
-        if not expected:
-            return results
-        poses = np.array([(complex(*m[:2]), m.scale * np.exp(-1j * math.radians(m.angle_deg))) for m in expected])
-        width, height = size_of(image)
-        x, y = poses[:, 0].real.clip(0, width - 1), poses[:, 0].imag.clip(0, height - 1)
-        scene = _Scene(image, Box.from_xyxy(x.min(), y.min(), x.max(), y.max()), 1.2 * self._reach_px)
-        poses[:, 0] -= scene.corner
         for part in self.parts:
-            rows = np.flatnonzero([match.part == part.name for match in expected])
-            for face in part.faces if len(rows) else ():
-                kept, found = face.pattern.catch(scene[face.channel], poses[rows], part.min_score, only_leaders=False)
-                kept = kept[face.are_whole(found, size_of(scene.image))]
-                lot = self._examine(part, face, found, scene, part.min_score)
-                for row, match in zip(rows[kept[lot.genuine]], _matches(lot, lot.genuine, scene), strict=True):
-                    before = results[row]
-                    results[row] = before if before and before.score > match.score else match
+            rows = [row for row, match in enumerate(expected) if match.part == part.name]
+            for index, match in self._find_again(part, image, [expected[row] for row in rows]) if rows else ():
+                before = results[rows[index]]
+                results[rows[index]] = before if before and before.score > match.score else match
         return results
+
+    def _find_again(self, part: "Part", image: np.ndarray, expected: list[Match]) -> Iterator[tuple[int, Match]]:
+        search, (width, height) = self._settings(part), size_of(image)
+        poses = np.array([(complex(*m[:2]), cmath.rect(m.scale, -math.radians(m.angle_deg))) for m in expected])
+        x, y = poses[:, 0].real.clip(0, width - 1), poses[:, 0].imag.clip(0, height - 1)
+        for index in range(len(expected)) if part.family else ():
+            scene = Scene.round(image, Box(x[index], y[index], 0, 0), 1.2 * self._reach_px)
+            members = _members(part, scene, search, part.min_score)
+            yield from ((index, match) for match in members if self._is_one_thing(match, expected[index]))
+        scene = Scene.round(image, Box.from_xyxy(x.min(), y.min(), x.max(), y.max()), 1.2 * self._reach_px)
+        for face in part.faces:
+            rows, found = face.pattern.catch(
+                scene[face.channel], poses - (scene.corner, 0), part.min_score, only_leaders=False
+            )
+            whole = face.are_whole(found, scene.size)
+            lot = face.examine(found.at(whole), scene, search, part.min_score)
+            yield from zip(
+                rows[whole][lot.genuine].tolist(),
+                _matches(_Kind(part.name, face, lot), lot.genuine, scene),
+                strict=True,
+            )
 
     def _settings(self, part: "Part") -> SearchSettings:
         return self._search or part.search
 
-    def _examine(self, part: "Part", face: Face, found: Sightings, scene: _Scene, min_score: float) -> _Lot:
-        found = found.at(face.are_whole(found, size_of(scene.image)))
-        if not len(found.poses):
-            return _Lot(part, face, found, np.zeros(0), np.zeros(0, bool))
-        genuine = face.are_genuine(found, scene[face.channel], self._settings(part))
-        found = face.inspect(found, scene[face.channel])
-        ranks, genuine = found.ranks, genuine & (found.scores >= min_score)
-        if face.paint and has_colour(scene.image):
-            distances = face.paint.distances(scene.image, found)
-            ranks, genuine = ranks - COLOUR_COST * distances, genuine & (distances < OTHER_COLOUR)
-        return _Lot(part, face, found, ranks, genuine)
+    def _unclaimed(self, members: list[Match], claimed: list[Match]) -> list[Match]:
+        """The members of families that no rigid part, and no better member of another family, lies on."""
+        if len(self.parts) == 1:
+            return members
+        kept: list[Match] = []
+        for match in sorted(members, key=lambda match: -match.score):
+            if not any(other.part != match.part and self._is_one_thing(match, other) for other in claimed + kept):
+                kept.append(match)
+        return kept
+
+    def _is_one_thing(self, match: Match, other: Match) -> bool:
+        return math.dist(match[:2], other[:2]) < 0.5 * self._breadths_px[match.part] * match.scale
 
     def _checked(self, image: np.ndarray, region: Box | None, min_score: float | None) -> Box:
         check_image(image)
@@ -136,26 +129,33 @@ class Finder:
         return region
 
 
-def _sort_out(lots: Sequence[_Lot], scene: _Scene) -> tuple[list[Match], list[Match]]:
+def _members(part: "Part", scene: Scene, search: SearchSettings, min_score: float) -> list[Match]:
+    rows = part.family.find(scene.image, search, min_score).tolist() if part.family else []
+    return [
+        Match(x + scene.corner.real, y + scene.corner.imag, angle, scale, score, part.name)
+        for x, y, angle, scale, score in rows
+    ]
+
+
+def _sort_out(kinds: Sequence[_Kind], scene: Scene) -> tuple[list[Match], list[Match]]:
     """A thing goes to the kind that it fits best, and is an impostor only if it is no kind."""
-    matches, impostors = [], []
+    matches, impostors, lots = [], [], [kind.lot for kind in kinds]
     kept = np.ones(sum(len(lot.ranks) for lot in lots), bool)
     if sum(len(lot.ranks) > 0 for lot in lots) > 1:
-        ranks = np.concatenate([lot.ranks + 0.25 * lot.genuine for lot in lots])
-        kept = separate([lot.found for lot in lots], ranks, size_of(scene.image))
-    for lot in lots:
-        own, kept = kept[: len(lot.ranks)], kept[len(lot.ranks) :]
-        matches += _matches(lot, own & lot.genuine, scene)
-        impostors += _matches(lot, own & ~lot.genuine, scene)
+        ranks = np.concatenate([lot.ranks + GENUINE_LEAD * lot.genuine for lot in lots])
+        kept = separate([lot.found for lot in lots], ranks, scene.size)
+    for kind in kinds:
+        own, kept = np.split(kept, [len(kind.lot.ranks)])
+        matches += _matches(kind, own & kind.lot.genuine, scene)
+        impostors += _matches(kind, own & ~kind.lot.genuine, scene)
     return matches, impostors
 
 
-def _matches(lot: _Lot, chosen: np.ndarray, scene: _Scene) -> list[Match]:
+def _matches(kind: _Kind, chosen: np.ndarray, scene: Scene) -> list[Match]:
     if not chosen.any():
         return []
-    found = lot.found.at(chosen)
-    lot.face.pattern.polish(scene[lot.face.channel], found.poses)
-    centres, turns = lot.face.symmetry.straighten(found.poses).T
+    found, face = kind.lot.found.at(chosen), kind.face
+    centres, turns = face.symmetry.straighten(face.pattern.polished(scene[face.channel], found.poses)).T
     centres = centres + scene.corner
     columns = centres.real, centres.imag, 0 - np.angle(turns, deg=True), np.abs(turns), found.scores.clip(0, 1)
-    return [Match._make((*row, lot.part.name)) for row in zip(*(column.tolist() for column in columns), strict=True)]
+    return [Match._make((*row, kind.name)) for row in zip(*(column.tolist() for column in columns), strict=True)]

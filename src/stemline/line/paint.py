@@ -1,57 +1,65 @@
-"""A part's colour, which edges alone cannot tell."""
+"""A part's colour and shade, which edges alone cannot tell."""
 
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from stemline.line.probes import surroundings
+from stemline.line.edges import surroundings
+from stemline.line.pyramid import GREY
+from stemline.line.scene import Scene
 from stemline.line.sightings import Sightings
 
 SPOTS = 49
-OTHER_COLOUR = 0.6  # daylight against a filament lamp is about 0.4
+OTHER_HUE = 0.6  # light that is a third redder and a third less blue moves a hue by 0.5
 DARK_GREYS = 24.0  # added to each channel, since the hue of a dark pixel is noise
-STANDS_OUT_GREYS = 25
-_OPPONENTS = np.array([[0, -1, 1], [1, -0.5, -0.5]], np.float32).T  # red against green, and blue against both
+STANDS_OUT_GREYS, CLEAR_GREYS = 25, 80
+# Of the logarithms of blue, green and red: red against green, blue against both, and their mean.
+_OPPONENTS = np.array([[0, -1, 1], [1, -0.5, -0.5], [1 / 3, 1 / 3, 1 / 3]], np.float32).T
 
 
 class Paint(NamedTuple):
-    """The hues, as logarithms of ratios, at some `spots` x + i y on the part."""
+    """The (N, 3) `tones` at some `spots` x + i y on the part."""
 
     spots: np.ndarray
-    hues: np.ndarray
+    tones: np.ndarray
+    has_colour: bool
 
     @staticmethod
-    def of(image: np.ndarray, on_part: np.ndarray, centre: complex) -> "Paint | None":
-        """None for a picture without colour. What looks like the part's surroundings may be seen through a hole."""
-        if not has_colour(image):
-            return None
-        smooth = cv2.blur(image, (3, 3))
-        stands_out = on_part & (np.abs(offsets_from_surroundings(smooth, on_part)).max(axis=2) > STANDS_OUT_GREYS)
+    def of(image: np.ndarray, on_part: np.ndarray, centre: complex) -> "Paint":
+        """What looks like the part's surroundings is left out, since it may be seen through a hole."""
+        smooth = np.atleast_3d(cv2.blur(image, (3, 3)))
+        stands_out = on_part & (np.abs(_from_surroundings(smooth, on_part)).max(axis=2) > STANDS_OUT_GREYS)
         solid = cv2.erode(stands_out.astype(np.uint8), np.ones((3, 3), np.uint8)) > 0
         rows, columns = np.nonzero(solid if solid.sum() > 0.1 * on_part.sum() else on_part)
         picked = np.random.default_rng(0).choice(len(rows), SPOTS)
-        return Paint(columns[picked] + 1j * rows[picked] - centre, _hues(smooth[rows[picked], columns[picked]]))
+        rows, columns = rows[picked], columns[picked]
+        return Paint(columns + 1j * rows - centre, _tones(smooth[rows, columns]), Scene(image).has_colour)
 
-    def distances(self, image: np.ndarray, found: Sightings) -> np.ndarray:
-        """How far off each sighting's colour is: the median over the spots, since some may be covered or glint."""
-        places = found.places(self.spots) + (0.5 + 0.5j)
-        rows, columns = places.imag.clip(0, image.shape[0] - 1), places.real.clip(0, image.shape[1] - 1)
-        offsets = _hues(image[rows.astype(int), columns.astype(int)]) - self.hues
-        return np.sqrt(np.sort(np.vecdot(offsets, offsets))[:, SPOTS // 2])
+    def distances(self, scene: Scene, found: Sightings) -> tuple[np.ndarray, np.ndarray]:
+        """How far off each sighting's hue and shade are: medians over the spots, since some may be covered or glint."""
+        places, (width, height) = found.places(self.spots) + (0.5 + 0.5j), scene.size
+        rows, columns = places.imag.clip(0, height - 1).astype(int), places.real.clip(0, width - 1).astype(int)
+        offsets = np.square(_tones(np.atleast_3d(scene.image)[rows, columns]) - self.tones)
+        offsets[..., 1] = (offsets[..., 0] + offsets[..., 1]) * (self.has_colour and scene.has_colour)
+        hue, shade = np.sqrt(np.sort(offsets[..., 1:], axis=1)[:, SPOTS // 2]).T
+        return hue, shade
 
 
-def offsets_from_surroundings(image: np.ndarray, on_part: np.ndarray) -> np.ndarray:
+def clearest_channel(image: np.ndarray, on_part: np.ndarray) -> int:
+    """Grey, unless the part stands out far better in one colour. What is left of it in grey may be only its shading."""
+    offsets = _from_surroundings(np.atleast_3d(image), on_part)[on_part]
+    coloured = offsets[np.ptp(offsets, axis=1) > STANDS_OUT_GREYS]
+    if len(coloured) < 0.15 * len(offsets):
+        return GREY
+    body = np.median(coloured, axis=0)
+    in_grey = abs(body @ (0.114, 0.587, 0.299))
+    return int(np.abs(body).argmax()) if in_grey < CLEAR_GREYS and np.abs(body).max() > 1.5 * in_grey + 5 else GREY
+
+
+def _from_surroundings(image: np.ndarray, on_part: np.ndarray) -> np.ndarray:
     return image - np.median(image[surroundings(on_part)], axis=0).astype(np.float32)
 
 
-def has_colour(image: np.ndarray) -> bool:
-    """A grey camera's pictures often come as three equal channels."""
-    if image.ndim == 2:
-        return False
-    some = image[:: max(image.shape[0] // 32, 1), :: max(image.shape[1] // 32, 1)].astype(np.int16)
-    return bool(np.abs(some[..., 0] - some[..., 2]).max() > 3 or np.abs(some[..., 0] - some[..., 1]).max() > 3)
-
-
-def _hues(pixels: np.ndarray) -> np.ndarray:
-    return np.log(pixels + np.float32(DARK_GREYS)) @ _OPPONENTS
+def _tones(pixels: np.ndarray) -> np.ndarray:
+    return np.log(pixels + np.full(3, DARK_GREYS, np.float32)) @ _OPPONENTS

@@ -1,34 +1,36 @@
 """A kind of part: taught from examples, and found in images."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+import cv2
 import numpy as np
 
 from stemline.core.boxes import Box
 from stemline.core.errors import InputError
-from stemline.core.frame import size_text
-from stemline.line import teaching
+from stemline.core.frame import size_of, size_text
+from stemline.line import record
 from stemline.line.examples import checked_examples
 from stemline.line.face import Face
+from stemline.line.family import Family
 from stemline.line.finder import Finder
 from stemline.line.match import Match, SearchSettings
-from stemline.line.sightings import Sightings
-
-MOST_FACES = 6
+from stemline.line.teaching import teach_faces
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Part:
-    """`size_px` is the taught box's width and height, and `picture` what it showed."""
+    """A rigid part has `faces`, and one whose examples vary has a `family`. `picture` is what the taught box showed."""
 
     name: str
-    size_px: tuple[int, int]
     picture: np.ndarray
     search: SearchSettings
     min_score: float
-    faces: tuple[Face, ...]
+    faces: tuple[Face, ...] = ()
+    family: Family | None = None
 
     @staticmethod
     def teach(
@@ -41,19 +43,10 @@ class Part:
     ) -> "Part":
         """Each box holds the part, at any angle. A mask is non-zero on the part, and `negatives` hold none of it."""
         search, examples = search or SearchSettings(), checked_examples(images, boxes, masks, negatives, name)
-        faces: dict[Face, list[Sightings]] = {}
-        for example in (teaching.Example.cut(*each) for each in examples):
-            for face, others in faces.items():
-                if found := teaching.find_in_example(face, example, search):
-                    others.append(found)
-                    break
-            else:
-                faces[teaching.first_face(example)] = []
-        taught = [teaching.with_rivals(teaching.with_trust(*each), negatives, search) for each in faces.items()]
-        image, box, _ = examples[0]
-        left, top, right, bottom = (round(side) for side in box.as_xyxy())
-        picture, min_score = image[top:bottom, left:right].copy(), max(score for _, score in taught)
-        return Part(name, (right - left, bottom - top), picture, search, min_score, tuple(face for face, _ in taught))
+        if rigid := teach_faces(examples, negatives, search):
+            return Part(name, examples[0].boxed, search, rigid[1], rigid[0])
+        family = Family.learn([(each.whole, each.box) for each in examples], negatives, examples[0].mask, search)
+        return Part(name, family.picture, search, family.min_score, family=family)
 
     def locate(
         self,
@@ -66,18 +59,23 @@ class Part:
         return Finder([self], search).locate(image, region, min_score)
 
     @property
-    def symmetry(self) -> int:
-        """How many times a turn it looks the same, or 0 if it is round."""
-        return self.faces[0].symmetry.folds
+    def size_px(self) -> tuple[int, int]:
+        return size_of(self.picture)
 
     @property
+    def symmetry(self) -> int:
+        """How many times a turn it looks the same, or 0 if it is round."""
+        return self.faces[0].symmetry.folds if self.faces else 1
+
+    @cached_property
     def outline(self) -> np.ndarray:
         """The (N, 2) corners of a convex polygon round its edges, from its centre."""
-        return self.faces[0].pattern.outline
+        corners = np.array([(-0.5, -0.5), (0.5, -0.5), (0.5, 0.5), (-0.5, 0.5)])
+        return self.faces[0].pattern.outline if self.faces else corners * self.size_px
 
     def check_fits(self, size: tuple[int, int], search: SearchSettings) -> None:
-        sides = np.ptp(self.outline, axis=0) * search.min_scale
-        if sides.max() > np.hypot(*size) or sides.min() > min(size) or sides.prod() > 1.5 * np.prod(size):
+        breadth, length = sorted(cv2.minAreaRect(self.outline.astype(np.float32))[1])
+        if breadth * search.min_scale > 1.05 * min(size) or length * search.min_scale > math.hypot(*size):
             raise InputError(
                 f"The part {self.name!r} is {size_text(self.size_px)} and cannot fit in an image of {size_text(size)}. "
                 "Teach it from a picture by the same camera, or lower min_scale."
@@ -85,15 +83,11 @@ class Part:
 
     def as_record(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """Plain values and arrays, from which `from_record` gives the same part."""
-        from stemline.line.record import write
-
-        return write(self)
+        return record.write(self)
 
     @staticmethod
     def from_record(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> "Part":
-        from stemline.line.record import read
-
-        return Part(**read(header, arrays))
+        return Part(**record.read(header, arrays))
 
     def __repr__(self) -> str:
         return f"Part({self.name!r}, {size_text(self.size_px)})"

@@ -12,8 +12,9 @@ from stemline.filters.variants import Variation, variant
 from stemline.line.alignment import align
 from stemline.line.clutter import clutter
 from stemline.line.coarse import Bank, describe
+from stemline.line.edges import SHADOW_TRUST, Edges
 from stemline.line.harmonics import CELL_PX, pooled_gradients
-from stemline.line.probes import Edges, Probes, surroundings
+from stemline.line.probes import Probes, place_probes
 from stemline.line.pyramid import Pyramid
 from stemline.line.sightings import Sightings, leaders
 
@@ -30,6 +31,8 @@ COARSE_SHARE, CATCHING_SHARE = 0.65, 0.8
 # Within this share of its side, a pose is dropped for another that leads it by so much.
 NEIGHBOURHOOD, COARSE_LEAD, CATCHING_LEAD = 0.35, 0.35, 0.2
 LEAST_HEIGHT = 0.15
+EASY_SCORE = 0.6  # the early stages ask no more of a part that needs a higher score: they see too little to tell
+WIDEST_TOOTH = math.radians(35)
 TWIN_SCORE, MOST_TWINS = 0.65, 24
 TRIES_A_PLACE, LEAST_TRIES = 24, 200
 
@@ -47,18 +50,7 @@ class Picture:
         return Pyramid(self.image)
 
     def probes(self, pitch_px: float, side: int, spacing: float, most: int) -> Probes:
-        return Edges.find(self.pyramid, self.trust, pitch_px).probes(self.centre, side, spacing, most)
-
-    def flat_places(self, pitch_px: float, most: int) -> np.ndarray:
-        """Spread evenly over where the part is flat. What is as bright as its surroundings may be a hole."""
-        (image, origin), (trust, _) = self.pyramid.shrunk(pitch_px), Pyramid(self.trust).shrunk(pitch_px)
-        image, window = cv2.blur(image, (2, 2), anchor=(0, 0)), np.ones((7, 7), np.uint8)
-        spread = cv2.morphologyEx(image, cv2.MORPH_GRADIENT, window)
-        strong = np.percentile(spread[trust > 0], 90)
-        stands_out = np.abs(image - np.median(image[surroundings(trust > 0)])) > 0.15 * strong
-        rows, columns = np.nonzero((spread < 0.25 * strong) & stands_out & (trust > 127))
-        picked = np.random.default_rng(0).permutation(len(rows))[: min(most, len(rows) // 8)]
-        return (columns[picked] + 1j * rows[picked]) * pitch_px + (origin + pitch_px / 2) * (1 + 1j) - self.centre
+        return place_probes(Edges.find(self.pyramid, self.trust, pitch_px), self.centre, side, spacing, most)
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,16 +128,19 @@ class Pattern:
 
     @cached_property
     def outline(self) -> np.ndarray:
-        places = (
-            Edges.find(self.picture.pyramid, self.picture.trust, self.judging.pitch_px).places - self.picture.centre
-        )
+        edges = Edges.find(self.picture.pyramid, self.picture.trust, self.judging.pitch_px)
+        places = edges.places[edges.trusted > SHADOW_TRUST * edges.trusted.max()] - self.picture.centre
         return cv2.convexHull(np.column_stack([places.real, places.imag]).astype(np.float32))[:, 0].astype(float)
+
+    def turned_in_place(self, turns: np.ndarray) -> np.ndarray:
+        """Poses in its own picture, turned about the middle of its edges."""
+        return np.column_stack([self.picture.centre + self.judging.weights @ self.judging.centres * (1 - turns), turns])
 
     @cached_property
     def twins(self) -> np.ndarray:
         """The poses, from its own, in which it nearly fits itself, as a gear does when turned by a tooth."""
-        turns, middle = np.exp(1j * np.radians(np.arange(4, 360, 4))), self.judging.weights @ self.judging.centres
-        poses = np.column_stack([self.picture.centre + middle * (1 - turns), turns])
+        turns = np.exp(1j * np.radians(np.arange(4, 360, 4)))
+        poses = self.turned_in_place(turns)
         align(self.catching, self.picture.pyramid, poses, 3)
         poses[:, 1] = turns
         scores = Sightings.aligned(self.judging, self.picture.pyramid, poses, 30, TWIN_SCORE / 2).scores
@@ -154,11 +149,18 @@ class Pattern:
         )
         return poses[1 : MOST_TWINS + 1] - (self.picture.centre, 0)
 
+    @cached_property
+    def _nudges(self) -> np.ndarray:
+        """Turns by a third of a tooth. Teeth too fine for the catching probes may be left opposite their gaps."""
+        tooth = np.abs(np.angle(self.twins[:, 1])).min(initial=math.pi)
+        turns = np.exp(1j * tooth / 3 * np.array([-1, 1] if tooth < WIDEST_TOOTH else []))
+        return self.turned_in_place(turns) - (self.picture.centre, 0)
+
     def propose(self, scene: Pyramid, most_turn: float, scale: float, min_score: float) -> np.ndarray:
         """Rough (N, 2) poses, the likeliest first."""
         if most_turn not in self._banks:
             self._banks[most_turn] = Bank(self.filter[0], self.filter[1], most_turn)
-        cell_px, least = self.cell_px * scale, max(COARSE_SHARE * min_score, LEAST_HEIGHT)
+        cell_px, least = self.cell_px * scale, max(COARSE_SHARE * min(min_score, EASY_SCORE), LEAST_HEIGHT)
         heights, centres, turns = self._banks[most_turn].scan(scene, cell_px, self.floor, least)
         tries = LEAST_TRIES + TRIES_A_PLACE * math.prod(scene.size) / (self.side_px * scale) ** 2
         poses = np.column_stack([centres, turns * scale])
@@ -168,19 +170,27 @@ class Pattern:
         self, scene: Pyramid, poses: np.ndarray, min_score: float, only_leaders: bool = True
     ) -> tuple[np.ndarray, Sightings]:
         """Which of some rough poses score enough once they are aligned, and how they are then seen."""
-        least = CATCHING_SHARE * min_score
+        least = CATCHING_SHARE * min(min_score, EASY_SCORE)
         scores = Sightings.aligned(self.catching, scene, poses, 4, least).scores
         rows = np.flatnonzero(scores >= least)
         if only_leaders and len(rows) > 1:
             radius_px = NEIGHBOURHOOD * self.side_px * float(np.abs(poses[rows, 1]).min())
-            rows = rows[leaders(poses[rows], scores[rows].astype(float), radius_px, CATCHING_LEAD, 4)]
+            rows = rows[leaders(poses[rows], scores[rows], radius_px, CATCHING_LEAD, 4)]
         found = Sightings.aligned(self.judging, scene, poses[rows], 4, least)
+        for nudge in self._nudges:
+            retried = np.flatnonzero(found.scores < scores[rows] - CATCHING_LEAD)
+            nudged = np.column_stack([poses[rows[retried]] @ (1, nudge[0]), poses[rows[retried], 1] * nudge[1]])
+            found.improve(retried, Sightings.aligned(self.judging, scene, nudged, 4, least))
         enough = found.scores >= min_score
         return rows[enough], found.at(enough)
 
-    def polish(self, scene: Pyramid, poses: np.ndarray) -> None:
+    def polished(self, scene: Pyramid, poses: np.ndarray) -> np.ndarray:
+        """Fine grain that differs from part to part could lead a pose astray, so one that goes far stays as it was."""
+        finer = poses.copy()
         for probes in self.polishing:
-            align(probes, scene, poses, 6, 0.3)
+            align(probes, scene, finer, 6, 0.3)
+        moved_px = np.abs((finer - poses) / poses[:, 1:]) @ (1, self.side_px / 2)
+        return np.where(moved_px[:, None] < 1.5 * self.judging.pitch_px, finer, poses)
 
 
 def distinct_turns(poses: np.ndarray) -> np.ndarray:

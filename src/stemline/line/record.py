@@ -9,11 +9,13 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from stemline.core.errors import InputError
 from stemline.core.frame import size_of
 from stemline.line.examples import LEAST_SIDE_PX, MOST_NAME_LENGTH, MOST_SIDE_PX
-from stemline.line.face import Face, Symmetry
+from stemline.line.face import Face
+from stemline.line.family import Family
 from stemline.line.harmonics import CHANNELS
 from stemline.line.match import SearchSettings
 from stemline.line.paint import SPOTS, Paint
 from stemline.line.pattern import Pattern, Picture
+from stemline.line.symmetry import Symmetry
 
 if TYPE_CHECKING:
     from stemline.line.part import Part
@@ -33,13 +35,15 @@ class _FaceHeader(_Strict):
     channel: int = Field(ge=-1, le=2)
     folds: int = Field(ge=0, le=360)
     pivot_px: tuple[Place, Place]
+    has_colour: bool
 
 
 class _Header(_Strict):
     name: str = Field(min_length=1, max_length=MOST_NAME_LENGTH)
     search: dict[str, float]
     min_score: float = Field(gt=0, le=1)
-    faces: list[_FaceHeader] = Field(min_length=1, max_length=16)
+    faces: list[_FaceHeader] = Field(max_length=16)
+    family: dict[str, Any] | None
 
 
 def write(part: "Part") -> tuple[dict[str, Any], dict[str, np.ndarray]]:
@@ -49,19 +53,26 @@ def write(part: "Part") -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         centre_px, pivot_px = ((point.real, point.imag) for point in (picture.centre, pivot))
         faces.append(
             _FaceHeader(
-                centre_px=centre_px, side_px=face.pattern.side_px, channel=face.channel, folds=folds, pivot_px=pivot_px
+                centre_px=centre_px,
+                side_px=face.pattern.side_px,
+                channel=face.channel,
+                folds=folds,
+                pivot_px=pivot_px,
+                has_colour=face.paint.has_colour,
             )
         )
         own = {
             "images": np.array([each.image for each in (picture, *face.rivals)]),
             "trust": picture.trust,
             "filter": face.pattern.filter,
+            "paint": np.column_stack([face.paint.spots.real, face.paint.spots.imag, face.paint.tones]),
         }
-        if face.paint:
-            own["paint"] = np.column_stack([face.paint.spots.real, face.paint.spots.imag, face.paint.hues])
         arrays |= {f"face{number}_{name}": array for name, array in own.items()}
-    header = _Header(name=part.name, search=part.search.model_dump(), min_score=part.min_score, faces=faces)
-    return header.model_dump(mode="json"), arrays
+    family, family_arrays = part.family.as_record() if part.family else (None, {})
+    header = _Header(
+        family=family, name=part.name, search=part.search.model_dump(), min_score=part.min_score, faces=faces
+    )
+    return header.model_dump(mode="json"), arrays | family_arrays
 
 
 def read(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> dict[str, Any]:
@@ -73,14 +84,16 @@ def read(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> dict[str, Any
         raise _damaged(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}") from None
     picture = _array(arrays, "picture", np.uint8, (None, None, 3)[: max(np.ndim(arrays.get("picture", 0)), 2)])
     faces = tuple(_face(face, arrays, f"face{number}_") for number, face in enumerate(known.faces))
+    if bool(faces) == (known.family is not None):
+        raise _damaged("it must have either faces or a family")
     search = SearchSettings(**known.search)
     return {
         "name": known.name,
-        "size_px": size_of(picture),
         "picture": picture,
         "search": search,
         "min_score": known.min_score,
         "faces": faces,
+        "family": None if known.family is None else Family.from_record(known.family, arrays),
     }
 
 
@@ -99,12 +112,11 @@ def _face(header: _FaceHeader, arrays: dict[str, np.ndarray], prefix: str) -> Fa
     ):
         raise _damaged("the part does not lie within its picture")
     picture = Picture(images[0], trust, complex(x, y))
-    pattern, paint = Pattern(picture, header.side_px, weights), None
+    pattern = Pattern(picture, header.side_px, weights)
     if len(pattern.catching.centres) < 3 or len(pattern.judging.centres) < 3:
         raise _damaged("its picture shows no edges")
-    if prefix + "paint" in arrays:
-        table = _array(arrays, prefix + "paint", np.float64, (SPOTS, 4))
-        paint = Paint(table[:, 0] + 1j * table[:, 1], table[:, 2:].astype(np.float32))
+    table = _array(arrays, prefix + "paint", np.float64, (SPOTS, 5))
+    paint = Paint(table[:, 0] + 1j * table[:, 1], table[:, 2:].astype(np.float32), header.has_colour)
     rivals = tuple(replace(picture, image=image) for image in images[1:])
     return Face(pattern, header.channel, paint, Symmetry(header.folds, complex(*header.pivot_px)), rivals)
 

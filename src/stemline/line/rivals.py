@@ -1,19 +1,26 @@
 """Things that would pass for a face, and the few edges that give them away."""
 
+import math
+from dataclasses import replace
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
+from stemline.core.frame import size_of
 from stemline.line.alignment import PRESENCE, align
-from stemline.line.pattern import Pattern, Picture
+from stemline.line.pattern import Pattern, Picture, distinct_turns
 from stemline.line.probes import Probes
-from stemline.line.pyramid import Pyramid
+from stemline.line.pyramid import GREY, Pyramid
+from stemline.line.scene import Scene
 from stemline.line.sightings import Sightings
 
 LEAD = 0.015  # in rank
 ABSENT = 0.25
 CLEAR_SHARE = 0.6  # of the strongest weight: shading makes and unmakes fainter edges as a part turns under the lamp
 CONVINCING = 0.75
+HANDED = 0.08  # the least that a part must differ from its mirror image for the two to be told apart
+MOST_MIRRORS = 4
 
 
 class Rival(NamedTuple):
@@ -40,9 +47,27 @@ class Rival(NamedTuple):
         return (own.ranks > found.ranks + LEAD) & (evidence >= CONVINCING * self.difference)
 
 
+def mirror_images(pattern: Pattern, min_score: float) -> tuple[Picture, ...]:
+    """The ways in which the part, turned over, would pass for itself. There are none if it looks the same."""
+    scene, least = Scene.padded(pattern.picture.image[:, ::-1], pattern.side_px / 2)[GREY], min_score - 0.15
+    _, found = pattern.catch(scene, pattern.propose(scene, math.pi, 1, least), least, only_leaders=False)
+    poses = distinct_turns(found.poses[np.argsort(-found.ranks, kind="stable")])[:MOST_MIRRORS]
+    pictures = tuple(laid_over(pattern, scene[0], pose) for pose in poses)
+    return pictures if all(Rival.of(pattern, picture).difference >= HANDED for picture in pictures) else ()
+
+
+def laid_over(pattern: Pattern, image: np.ndarray, pose: np.ndarray) -> Picture:
+    """What an image shows at a pose, in the frame of the pattern's own picture."""
+    (centre, turn), own = pose, pattern.picture
+    corner = centre - turn * own.centre
+    matrix = np.array([[turn.real, -turn.imag, corner.real], [turn.imag, turn.real, corner.imag]])
+    flags, size = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP, size_of(own.image)
+    return replace(own, image=cv2.warpAffine(image, matrix, size, flags=flags, borderMode=cv2.BORDER_REPLICATE))
+
+
 def _absent_from(picture: Picture, probes: Probes) -> np.ndarray:
     # An edge that is merely shifted, as by a shadow that falls the other way, is not absent.
-    shifts = probes.pitch_px * np.array([0, 1, -1, 1j, -1j])
+    shifts = probes.pitch_px / 2 * np.array([0, 1, -1, 1j, -1j])
     poses = np.column_stack([picture.centre + shifts, np.ones_like(shifts)])
     is_absent = align(probes, picture.pyramid, poses, 0)[:, PRESENCE].max(axis=0) < ABSENT
     return probes.weights * is_absent * (probes.weights >= CLEAR_SHARE * probes.weights.max(initial=0))

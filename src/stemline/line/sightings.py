@@ -42,6 +42,11 @@ class Sightings(NamedTuple):
         penalties = self.penalties[rows] if isinstance(self.penalties, np.ndarray) else self.penalties
         return Sightings(self.probes, self.poses[rows], self.verdicts[rows], penalties)
 
+    def improve(self, rows: np.ndarray, others: "Sightings") -> None:
+        """Take in place those of `others` that rank above these rows."""
+        better = others.ranks > self.ranks[rows]
+        self.poses[rows[better]], self.verdicts[rows[better]] = others.poses[better], others.verdicts[better]
+
     def places(self, points: np.ndarray) -> np.ndarray:
         return self.poses[:, :1] + self.poses[:, 1:] * points
 
@@ -49,7 +54,9 @@ class Sightings(NamedTuple):
 def leaders(poses: np.ndarray, scores: np.ndarray, radius_px: float, lead: float, most: int) -> np.ndarray:
     """The rows, best first, that are among the `most` best within `radius_px`, and trail none there by `lead`."""
     corner = complex(poses[:, 0].real.min(initial=0), poses[:, 0].imag.min(initial=0))
-    return _leaders((poses[:, 0] - corner) / radius_px, scores, np.argsort(-scores, kind="stable"), lead, most)
+    return _leaders(
+        (poses[:, 0] - corner) / radius_px, scores.astype(float), np.argsort(-scores, kind="stable"), lead, most
+    )
 
 
 @kernel

@@ -1,226 +1,132 @@
-"""From examples to the faces of a rigid part, and the score that tells it from other things."""
+"""From examples to the faces of a rigid part."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
 
 import cv2
 import numpy as np
 
-from stemline.core.boxes import Box
 from stemline.core.errors import InputError
-from stemline.core.frame import size_of
-from stemline.filters.variants import with_noise
-from stemline.line.alignment import AGREEMENT, align
-from stemline.line.clutter import clutter
-from stemline.line.face import SIZE_TOLERANCE, Face, Symmetry
+from stemline.line import chance
+from stemline.line.alignment import AGREEMENT
+from stemline.line.examples import Example
+from stemline.line.face import Face
 from stemline.line.match import SearchSettings
-from stemline.line.paint import STANDS_OUT_GREYS, Paint, offsets_from_surroundings
-from stemline.line.pattern import Pattern, Picture, distinct_turns
-from stemline.line.probes import Probes
-from stemline.line.pyramid import GREY, Pyramid
-from stemline.line.rivals import Rival
-from stemline.line.sightings import Sightings
+from stemline.line.paint import Paint, clearest_channel
+from stemline.line.pattern import Pattern, Picture
+from stemline.line.pyramid import Pyramid
+from stemline.line.rivals import laid_over, mirror_images
+from stemline.line.scene import Scene
+from stemline.line.symmetry import Symmetry
 
-SURROUNDINGS_SHARE = 0.15
-FEWEST_PROBES = 8
-LEAST_SCORE, MOST_SCORE, SCORE_MARGIN = 0.55, 0.9, 0.06
+MOST_FACES = 6
+MOST_EXAMPLES = 200  # of more, so many are used, evenly spread
+FAMILY_EXAMPLES, EXAMPLES_A_FACE = 8, 3  # from so many examples, a rigid part shows each face so often
 SAME_FACE_SCORE = 0.75
-SYMMETRIC_SCORE = 0.97
-MOST_FOLDS = 24
-HANDED = 0.04  # the least that a part must differ from its mirror image for the two to be told apart
-MOST_MIRRORS, MOST_RIVALS = 4, 12
-CLEAR_GREYS = 80
-CLUTTER_SIDES = 12
-ANY_TURN = SearchSettings()
-PLAIN = "Draw the box round the whole part with a little of the belt, or light it so that its edges show."
+MOST_RIVALS = 12
+MOST_SLENDER = 5  # a longer part is looked at as coarsely as one that is this many times the side of its square
 
 
-class Example(NamedTuple):
-    """The part with a little of its surroundings. `on_part` marks the box, less what a mask took from it."""
+@dataclass
+class _Lesson:
+    """A face, the score that it needs, and how well each of its probes agreed in each further example."""
 
-    image: np.ndarray
-    on_part: np.ndarray
-    centre: complex
+    face: Face
+    min_score: float
+    agreements: list[np.ndarray] = field(default_factory=list)
 
     @staticmethod
-    def cut(image: np.ndarray, box: Box, mask: np.ndarray | None) -> "Example":
-        left, top, right, bottom = (round(side) for side in box.as_xyxy())
-        margin = math.ceil(SURROUNDINGS_SHARE * math.sqrt(box.width * box.height)) + 4
-        x, y = max(left - margin, 0), max(top - margin, 0)
-        crop = image[y : bottom + margin, x : right + margin].copy()
-        on_part = np.zeros(crop.shape[:2], bool)
-        on_part[top - y : bottom - y, left - x : right - x] = True if mask is None else mask
-        return Example(crop, on_part, complex(box.x + (box.width - 1) / 2 - x, box.y + (box.height - 1) / 2 - y))
+    def of(face: Face) -> "_Lesson":
+        face = replace(face, symmetry=Symmetry.of(face.pattern), rivals=())
+        min_score = chance.needed_score(face)
+        return _Lesson(replace(face, rivals=mirror_images(face.pattern, min_score)), min_score)
+
+    def takes(self, example: Example, search: SearchSettings) -> bool:
+        """Whether the example shows this face well enough to be found by it."""
+        side_px = self.face.pattern.side_px
+        scene = Scene.padded(example.image, side_px / 3)
+        lot = self.face.find(scene, search, max(SAME_FACE_SCORE, self.min_score + chance.MARGIN))
+        apart_px = np.abs(lot.found.poses[:, 0] + scene.corner - example.centre)
+        rows = np.flatnonzero(lot.genuine & (apart_px < 0.3 * side_px))
+        self.agreements += list(lot.found.verdicts[rows[:1], AGREEMENT])
+        return len(rows) > 0
+
+    def reviewed(self) -> "_Lesson":
+        """Edges that other examples lack, such as a shadow or a scratch, count for less."""
+        if not self.agreements:
+            return self
+        pattern, count = self.face.pattern, len(self.agreements)
+        reliability = ((0.3 + np.sum(self.agreements, axis=0)) / (0.3 + count)) ** 2
+        places, elsewhere = pattern.judging.centres + pattern.picture.centre, np.ones_like(pattern.picture.trust)
+        probed = np.rint(places.imag).astype(int), np.rint(places.real).astype(int)
+        elsewhere[probed] = 0
+        nearest = cv2.distanceTransformWithLabels(elsewhere, cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)[1]
+        by_label = np.ones(nearest.max() + 1)
+        by_label[nearest[probed]] = reliability
+        trust = np.ceil(pattern.picture.trust * by_label[nearest]).astype(np.uint8)
+        return _Lesson.of(replace(self.face, pattern=Pattern(replace(pattern.picture, trust=trust), pattern.side_px)))
+
+    def warned(self, negatives: Sequence[np.ndarray], search: SearchSettings) -> "_Lesson":
+        """What comes near to passing in the negatives becomes a rival. Once there are enough, the score rises."""
+        face, min_score = self.face, self.min_score
+        for number, negative in enumerate(negatives, 1):
+            scene = Scene.padded(negative, face.pattern.side_px / 3)
+            while (lot := face.find(scene, search, min_score - chance.MARGIN / 2)).genuine.any():
+                found = lot.found.at(lot.genuine)
+                likest = found.at(np.argsort(-found.scores)[:1])
+                rival = laid_over(face.pattern, scene[face.channel][0], likest.poses[0])
+                wiser = replace(face, rivals=(*face.rivals, rival))
+                if len(wiser.rivals) <= MOST_RIVALS and not wiser.examine(likest, scene, search, 0).genuine.any():
+                    face = wiser
+                elif likest.scores[0] + chance.MARGIN <= chance.MOST_SCORE:
+                    min_score = max(chance.above(likest.scores[0]), min_score + 0.01)
+                else:
+                    x, y = np.round([(centre := likest.poses[0, 0] + scene.corner).real, centre.imag]).tolist()
+                    raise InputError(
+                        f"Negative example {number} shows something at {x:g},{y:g} that cannot be told from the part. "
+                        "If it is the part, leave that picture out. If not, light them so that they differ."
+                    )
+        return _Lesson(face, min_score)
 
 
-def first_face(example: Example) -> Face:
-    """With no knowledge yet of rivals or symmetry."""
-    image, on_part, centre = example
-    side_px, channel = math.sqrt(on_part.sum()), _clearest_channel(example)
+def teach_faces(
+    examples: Sequence[Example], negatives: Sequence[np.ndarray], search: SearchSettings
+) -> tuple[tuple[Face, ...], float] | None:
+    """The faces and the score that they need, or None if the examples differ too much to show one rigid part."""
+    lessons: list[_Lesson] = []
+    most_faces = MOST_FACES if len(examples) < FAMILY_EXAMPLES else min(len(examples) // EXAMPLES_A_FACE, MOST_FACES)
+    for index in np.unique(np.linspace(0, len(examples) - 1, MOST_EXAMPLES).round().astype(int)).tolist():
+        if any(lesson.takes(examples[index], search) for lesson in lessons):
+            continue
+        if len(lessons) == most_faces:
+            return None
+        try:
+            lessons.append(_Lesson.of(_bare_face(examples[index])))
+        except InputError as error:
+            if len(examples) >= FAMILY_EXAMPLES and lessons:
+                continue  # a stray box among many
+            raise InputError(f"Example {index + 1}: {error}" if len(examples) > 1 else error) from None
+    lessons = [lesson.reviewed().warned(negatives, search) for lesson in lessons]
+    return tuple(lesson.face for lesson in lessons), max(lesson.min_score for lesson in lessons)
+
+
+def _bare_face(example: Example) -> Face:
+    image, on_part, centre = example.image, example.on_part, example.centre
+    channel, side_px = clearest_channel(image, on_part), _side_px(np.argwhere(on_part))
     # An outline lies on the edge of a tight box or mask, and its patches on both sides of it.
     reach = 2 * round(side_px / 40) + 3
     trust = 255 * cv2.dilate(on_part.astype(np.uint8), np.ones((reach, reach), np.uint8))
     pattern = Pattern(Picture(Pyramid(image, channel)[0], trust, centre), side_px)
-    _refuse_if_plain(pattern)
-    return Face(pattern, channel, Paint.of(image, on_part, centre))
+    chance.refuse_if_plain(pattern)
+    # In a loose box the part is smaller than it seemed.
+    if (own_side_px := 1.25 * _side_px(pattern.outline)) < side_px:
+        pattern = Pattern(pattern.picture, own_side_px)
+        chance.refuse_if_plain(pattern)
+    return Face(pattern, channel, Paint.of(image, on_part, centre), Symmetry())
 
 
-def find_in_example(face: Face, example: Example, search: SearchSettings) -> Sightings | None:
-    """The face's best fit in the middle of another example, if it shows there."""
-    border = round(face.pattern.side_px / 3)
-    scene = Pyramid(np.pad(Pyramid(example.image, face.channel)[0], border, "edge"))
-    found = face.search(scene, search.model_copy(update={"max_turn_deg": 180.0}), SAME_FACE_SCORE)
-    found.poses[:, 0] -= border * (1 + 1j)
-    found = found.at(np.abs(found.poses[:, 0] - example.centre) < 0.3 * face.pattern.side_px)
-    return found.at(np.argsort(-found.ranks)[:1]) if len(found.poses) else None
-
-
-def with_trust(face: Face, others: Sequence[Sightings]) -> Face:
-    """Edges that other examples lack, such as a shadow or a scratch, count for less."""
-    if not others:
-        return face
-    picture, probes = face.pattern.picture, face.pattern.judging
-    agreement = np.mean([found.verdicts[0, AGREEMENT] for found in others], axis=0)
-    reliability = ((0.3 + len(others) * agreement) / (0.3 + len(others))) ** 2
-    places, nowhere = probes.centres + picture.centre, np.ones(picture.image.shape, np.uint8)
-    rows, columns = np.rint(places.imag).astype(int), np.rint(places.real).astype(int)
-    nowhere[rows, columns] = 0
-    nearest = cv2.distanceTransformWithLabels(nowhere, cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)[1]
-    by_label = np.ones(nearest.max() + 1)
-    by_label[nearest[rows, columns]] = reliability
-    trust = np.ceil(picture.trust * by_label[nearest]).astype(np.uint8)
-    return replace(face, pattern=Pattern(replace(picture, trust=trust), face.pattern.side_px))
-
-
-def with_rivals(face: Face, negatives: Sequence[np.ndarray], search: SearchSettings) -> tuple[Face, float]:
-    """The face with its symmetry and rivals, and the score that it needs."""
-    face = replace(face, symmetry=_symmetry(face.pattern))
-    chance = _scores_in_clutter(face)
-    if np.sum(chance > MOST_SCORE) >= 3:
-        raise InputError(f"The part is too plain to find: chance shapes score up to {chance.max():.2f} as it. {PLAIN}")
-    likest = max(chance.max(initial=0), _straight_share(face.pattern.judging))
-    min_score = float(np.clip(likest + SCORE_MARGIN, LEAST_SCORE, MOST_SCORE))
-    near = _near_misses(face, negatives, search, min_score - SCORE_MARGIN)
-    for score, _ in near[MOST_RIVALS : MOST_RIVALS + 1]:
-        min_score = min(max(min_score, score + SCORE_MARGIN), MOST_SCORE)
-    rivals = [*_mirror_images(face.pattern, min_score), *(picture for _, picture in near[:MOST_RIVALS])]
-    return replace(face, rivals=tuple(rivals)), round(min_score, 2)
-
-
-def _clearest_channel(example: Example) -> int:
-    """Grey, unless the part stands out far better in one colour. What is left of it in grey may be only its shading."""
-    if example.image.ndim == 2:
-        return GREY
-    offsets = offsets_from_surroundings(example.image, example.on_part)[example.on_part]
-    coloured = offsets[np.ptp(offsets, axis=1) > STANDS_OUT_GREYS]
-    if len(coloured) < 0.15 * len(offsets):
-        return GREY
-    body = np.median(coloured, axis=0)
-    in_grey = abs(body @ (0.114, 0.587, 0.299))
-    return int(np.abs(body).argmax()) if in_grey < CLEAR_GREYS and np.abs(body).max() > 1.5 * in_grey + 5 else GREY
-
-
-def _refuse_if_plain(pattern: Pattern) -> None:
-    probes = pattern.judging
-    if len(probes.centres) < FEWEST_PROBES or len(pattern.catching.centres) < 3:
-        raise InputError(f"The part is too plain to find: the box holds next to no edges. {PLAIN}")
-    if abs(probes.weights @ probes.normals**2) > 0.97:
-        raise InputError(
-            f"The part is too plain to find: its edges all run one way, so it could lie anywhere along them. {PLAIN}"
-        )
-    # Edges that are only noise do not survive being seen again.
-    picture = pattern.picture
-    again = Pyramid(with_noise(picture.image, 4, np.random.default_rng(0)))
-    if align(probes, again, np.array([[picture.centre, 1]]), 0)[0, AGREEMENT] @ probes.weights < 0.8:
-        raise InputError(f"The part is too plain to find: its edges are as faint as a camera's noise. {PLAIN}")
-
-
-def _on_own_picture(pattern: Pattern, image: np.ndarray, min_score: float) -> Sightings:
-    """Every pose in which the pattern fits an image of its picture's size, the best first."""
-    border = round(pattern.side_px / 2)
-    scene = Pyramid(np.pad(image, border, "edge"))
-    _, found = pattern.catch(scene, pattern.propose(scene, math.pi, 1, min_score), min_score, only_leaders=False)
-    found.poses[:, 0] -= border * (1 + 1j)
-    return found.at(np.argsort(-found.ranks, kind="stable"))
-
-
-def _symmetry(pattern: Pattern) -> Symmetry:
-    probes, picture = pattern.judging, pattern.picture
-    middle = complex(probes.weights @ probes.centres)
-
-    def pivot_of(folds: float) -> complex | None:
-        turn = np.exp(1j * math.tau / folds)
-        poses = np.array([[picture.centre + middle * (1 - turn), turn]])
-        align(pattern.catching, picture.pyramid, poses, 6)
-        agreement = align(probes, picture.pyramid, poses, 6)[0, AGREEMENT]
-        # One keyway is enough to make the angle matter.
-        is_same = agreement @ probes.weights >= SYMMETRIC_SCORE and (agreement < 0.3) @ probes.weights < 0.004
-        centre, found_turn = poses[0]
-        return (centre - picture.centre) / (1 - found_turn) if is_same and abs(found_turn - turn) < 0.03 else None
-
-    pivots = {folds: pivot for folds in range(2, MOST_FOLDS + 1) if (pivot := pivot_of(folds)) is not None}
-    if {2, 3, 5, 7} <= pivots.keys():
-        return Symmetry(0, complex(pivots[2]))
-    whole = [folds for folds in pivots if all(part in pivots for part in range(2, folds) if folds % part == 0)]
-    return Symmetry(max(whole), complex(pivots[min(f for f in whole if max(whole) % f == 0)])) if whole else Symmetry()
-
-
-def _straight_share(probes: Probes) -> float:
-    """The score of three straight lines, as of a rail, a seam and a corner, with what chance adds for the rest."""
-    apart = ((probes.centres - probes.centres[:, None]) * probes.normals[:, None].conj()).real
-    in_line = (np.abs(apart) < 1.5 * probes.pitch_px) & (
-        np.abs((probes.normals * probes.normals[:, None].conj()).real) > 0.9
-    )
-    left = probes.weights
-    for _ in range(3):
-        left = left * ~in_line[(in_line @ left).argmax()]
-    return float(1 - left.sum())
-
-
-def _scores_in_clutter(face: Face) -> np.ndarray:
-    pattern = face.pattern
-    scale = 2.0 ** -max(math.floor(math.log2(pattern.judging.pitch_px)), 0)
-    side_px = pattern.side_px * scale
-    scene = Pyramid(
-        cv2.GaussianBlur(clutter((round(CLUTTER_SIDES * side_px),) * 2, side_px, np.random.default_rng(1)), (3, 3), 0)
-    )
-    found = face.search(
-        scene, ANY_TURN.model_copy(update={"min_scale": scale, "max_scale": scale}), LEAST_SCORE - SCORE_MARGIN
-    )
-    return face.inspect(found, scene).scores[np.abs(np.abs(found.poses[:, 1]) / scale - 1) < SIZE_TOLERANCE]
-
-
-def _laid_over(pattern: Pattern, image: np.ndarray, pose: np.ndarray) -> Picture:
-    """What an image shows at a pose, in the frame of the pattern's own picture."""
-    (centre, turn), own = pose, pattern.picture
-    corner = centre - turn * own.centre
-    matrix = np.array([[turn.real, -turn.imag, corner.real], [turn.imag, turn.real, corner.imag]])
-    flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
-    return replace(
-        own, image=cv2.warpAffine(image, matrix, size_of(own.image), flags=flags, borderMode=cv2.BORDER_REPLICATE)
-    )
-
-
-def _mirror_images(pattern: Pattern, min_score: float) -> list[Picture]:
-    """The ways in which the part, turned over, would pass for itself. There are none if it looks the same."""
-    mirrored = np.ascontiguousarray(pattern.picture.image[:, ::-1])
-    found = _on_own_picture(pattern, mirrored, min_score - 0.15)
-    pictures = [_laid_over(pattern, mirrored, pose) for pose in distinct_turns(found.poses)[:MOST_MIRRORS]]
-    differences = [Rival.of(pattern, picture).difference for picture in pictures]
-    return pictures if min(differences, default=0) >= HANDED else []
-
-
-def _near_misses(
-    face: Face, negatives: Sequence[np.ndarray], search: SearchSettings, least: float
-) -> list[tuple[float, Picture]]:
-    """What in the negatives scores `least` or more, the likest first."""
-    near = []
-    for number, negative in enumerate(negatives, 1):
-        scene = Pyramid(np.pad(Pyramid(negative, face.channel)[0], round(face.pattern.side_px / 3), "edge"))
-        found = face.search(scene, search, least)
-        found = found.at(face.are_genuine(found, scene, search))
-        near += [(float(score), number, scene[0], pose) for score, pose in zip(found.scores, found.poses, strict=True)]
-    near.sort(key=lambda miss: -miss[0])
-    return [(score, _laid_over(face.pattern, image, pose)) for score, _, image, pose in near[: MOST_RIVALS + 1]]
+def _side_px(points: np.ndarray) -> float:
+    """Of a square with the area of the points' convex hull."""
+    hull = cv2.convexHull(points.astype(np.float32))
+    return max(math.sqrt(cv2.contourArea(hull)), 2 * cv2.minEnclosingCircle(hull)[1] / MOST_SLENDER, 8)

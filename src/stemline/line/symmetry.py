@@ -1,0 +1,54 @@
+"""The turns that leave a part looking the same."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from stemline.line.alignment import AGREEMENT, align
+from stemline.line.pattern import Pattern
+
+MOST_FOLDS = 64
+SAME_SCORE = 0.95
+FAINT_SHARE = 0.4  # of the strongest weight. Shadows and the belt's grain are fainter, and do not turn with a part
+
+
+class Symmetry(NamedTuple):
+    """The part looks the same `folds` times a turn about the point `pivot`. With 0 folds it is round."""
+
+    folds: int = 1
+    pivot: complex = 0j
+
+    @staticmethod
+    def of(pattern: Pattern) -> "Symmetry":
+        pivots = {folds: pivot for folds in range(2, MOST_FOLDS + 1) if (pivot := _pivot(pattern, folds)) is not None}
+        if {2, 3, 5, 7} <= pivots.keys():
+            return Symmetry(0, pivots[2])
+        for folds in reversed(pivots):
+            divisors = [divisor for divisor in range(2, folds + 1) if folds % divisor == 0]
+            if all(divisor in pivots for divisor in divisors):
+                return Symmetry(folds, pivots[divisors[0]])
+        return Symmetry()
+
+    def straighten(self, poses: np.ndarray) -> np.ndarray:
+        """Of the poses that look alike, the least turned."""
+        if self.folds == 1:
+            return poses
+        angles = np.angle(poses[:, 1])
+        spare = np.round(angles * self.folds / math.tau) * math.tau / self.folds if self.folds else angles
+        turns = np.abs(poses[:, 1]) * np.exp(1j * (angles - spare))
+        return np.column_stack([poses[:, 0] + (poses[:, 1] - turns) * self.pivot, turns])
+
+
+def _pivot(pattern: Pattern, folds: int) -> complex | None:
+    """The point about which one fold of a turn leaves the pattern as it is, if there is one."""
+    probes, picture, turn = pattern.judging, pattern.picture, np.exp(1j * math.tau / folds)
+    poses = pattern.turned_in_place(np.array([turn]))
+    align(pattern.catching, picture.pyramid, poses, 6)
+    agreement = align(probes, picture.pyramid, poses, 8)[0, AGREEMENT]
+    centre, found_turn = poses[0]
+    # One keyway is enough to make the angle matter.
+    has_mark = ((agreement < 0.3) & (probes.weights > FAINT_SHARE * probes.weights.max())).any()
+    if has_mark or agreement @ probes.weights < SAME_SCORE or abs(found_turn - turn) > min(0.03, 3 / folds**2):
+        return None
+    return complex((centre - picture.centre) / (1 - found_turn))
