@@ -13,7 +13,7 @@ from stemline.line.alignment import PRESENCE, STRENGTH, align
 from stemline.line.edges import surroundings
 from stemline.line.pattern import Pattern, Picture
 from stemline.line.probes import Probes
-from stemline.line.pyramid import Pyramid, level_for, read
+from stemline.line.pyramid import Pyramid
 
 RIM_PITCHES = 2.5  # edges this near the outline may be lost to a neighbour that touches
 FLATS, FLAT_WEIGHT = 48, 0.5
@@ -43,7 +43,7 @@ class Details(NamedTuple):
         flats = flats[strengths[len(edges.centres) :] < QUIET]
         probes = edges.with_flats(flats, loud)
         depths = np.array([cv2.pointPolygonTest(outline, (p.real, p.imag), True) for p in probes.centres.tolist()])
-        stakes = np.append(edges.weights * _steps(pattern), np.full(len(flats), FLAT_WEIGHT / FLATS))
+        stakes = np.append(edges.weights * pattern.picture.steps(edges), np.full(len(flats), FLAT_WEIGHT / FLATS))
         along = (probes.centres * np.exp(1j * np.pi * np.arange(COVER_WAYS) / COVER_WAYS)[:, None]).real
         along -= along.min(axis=1, keepdims=True)
         bands = (along * (COVER_BANDS / (along.max(axis=1, keepdims=True) + 1))).astype(np.int64)
@@ -69,20 +69,6 @@ def _flat_places(picture: Picture, pitch_px: float) -> np.ndarray:
     rows, columns = np.nonzero((spread < 0.25 * strong) & stands_out & (trust > 127))
     picked = np.random.default_rng(0).permutation(len(rows))[: min(FLATS, len(rows) // 8)]
     return (columns[picked] + 1j * rows[picked]) * pitch_px + origin * (1 + 1j) - picture.centre
-
-
-def _steps(pattern: Pattern) -> np.ndarray:
-    """How much of each edge's contrast is left a little way off. Relief leaves none, and changes as a part turns."""
-    edges, picture = pattern.judging, pattern.picture
-    level = level_for(edges.pitch_px)
-    along = (
-        edges.centres
-        + picture.centre
-        + np.array([-3.5, -2.5, -1, 1, 2.5, 3.5])[:, None] * edges.pitch_px * edges.normals
-    )
-    greys = read(picture.pyramid[level], along / 2**level)
-    left = (greys[4:].mean(axis=0) - greys[:2].mean(axis=0)) / np.maximum(greys[3] - greys[2], 1)
-    return np.interp(left, (0.3, 0.7), (0, 1)) * np.interp(edges.weights / edges.weights.max(), (0.3, 0.7), (0, 1))
 
 
 @kernel

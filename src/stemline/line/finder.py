@@ -18,7 +18,7 @@ from stemline.line.sightings import separate
 if TYPE_CHECKING:
     from stemline.line.part import Part
 
-GENUINE_LEAD = 0.25  # in rank: an impostor of one kind that fits much better than a part of another is the impostor
+GENUINE_LEAD = 0.08  # in rank: an impostor of one kind that fits much better than a part of another is the impostor
 
 
 class _Kind(NamedTuple):

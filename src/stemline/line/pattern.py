@@ -15,7 +15,7 @@ from stemline.line.coarse import Bank, describe
 from stemline.line.edges import SHADOW_TRUST, Edges
 from stemline.line.harmonics import CELL_PX, pooled_gradients
 from stemline.line.probes import Probes, place_probes
-from stemline.line.pyramid import Pyramid
+from stemline.line.pyramid import Pyramid, level_for, read
 from stemline.line.sightings import Sightings, leaders
 
 # Cells, or samples, across a square of the part's area.
@@ -51,6 +51,19 @@ class Picture:
 
     def probes(self, pitch_px: float, side: int, spacing: float, most: int) -> Probes:
         return place_probes(Edges.find(self.pyramid, self.trust, pitch_px), self.centre, side, spacing, most)
+
+    def steps(self, probes: Probes) -> np.ndarray:
+        """From 0 to 1, how far each is on a clear step between two surfaces. Mere relief changes as a part turns."""
+        shrink, across = (
+            2 ** level_for(probes.pitch_px),
+            np.array([-3.5, -2.5, -1, 1, 2.5, 3.5])[:, None] * probes.normals,
+        )
+        greys = read(
+            self.pyramid[level_for(probes.pitch_px)], (self.centre + probes.centres + across * probes.pitch_px) / shrink
+        )
+        lasting = (greys[4:].mean(axis=0) - greys[:2].mean(axis=0)) / np.maximum(greys[3] - greys[2], 1)
+        clear = probes.weights / probes.weights.max(initial=1e-9)
+        return np.interp(lasting, (0.3, 0.7), (0, 1)) * np.interp(clear, (0.3, 0.7), (0, 1))
 
 
 @dataclass(frozen=True, eq=False)

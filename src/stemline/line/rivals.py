@@ -19,7 +19,8 @@ LEAD = 0.015  # in rank
 ABSENT = 0.25
 CLEAR_SHARE = 0.6  # of the strongest weight: shading makes and unmakes fainter edges as a part turns under the lamp
 CONVINCING = 0.75
-HANDED = 0.08  # the least that a part must differ from its mirror image for the two to be told apart
+RELIEF_SHARE = 0.3
+HANDED = 0.05  # the least that a part must differ from its mirror image for the two to be told apart
 MOST_MIRRORS = 4
 
 
@@ -34,7 +35,12 @@ class Rival(NamedTuple):
     def of(pattern: Pattern, picture: Picture) -> "Rival":
         """`picture` shows the rival laid over the pattern's own."""
         probes = pattern.judges_of(picture)
-        return Rival(probes, _absent_from(picture, pattern.judging), _absent_from(pattern.picture, probes))
+        own, other = _absent_from(picture, pattern.judging), _absent_from(pattern.picture, probes)
+        return Rival(
+            probes,
+            own * (RELIEF_SHARE + pattern.picture.steps(pattern.judging)),
+            other * (RELIEF_SHARE + picture.steps(probes)),
+        )
 
     @property
     def difference(self) -> float:
