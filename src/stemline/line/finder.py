@@ -10,10 +10,10 @@ import numpy as np
 from stemline.core.boxes import Box
 from stemline.core.errors import InputError
 from stemline.core.frame import check_image, size_of, size_text
-from stemline.line.face import Face, Lot
 from stemline.line.match import Match, SearchSettings
-from stemline.line.scene import Scene
-from stemline.line.sightings import separate
+from stemline.line.rigid.face import Face, Lot
+from stemline.line.rigid.scene import Scene
+from stemline.line.rigid.sightings import separate
 
 if TYPE_CHECKING:
     from stemline.line.part import Part

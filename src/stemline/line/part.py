@@ -14,11 +14,14 @@ from stemline.core.errors import InputError
 from stemline.core.frame import size_of, size_text
 from stemline.line import record
 from stemline.line.examples import checked_examples
-from stemline.line.face import Face
 from stemline.line.family import Family
 from stemline.line.finder import Finder
 from stemline.line.match import Match, SearchSettings
-from stemline.line.teaching import teach_faces
+from stemline.line.rigid.face import Face
+from stemline.line.rigid.teaching import teach_faces
+
+LEAST_SOUGHT_PX = 8
+MOST_PLACES = 200_000  # the search takes about 5 kB for each
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,6 +82,17 @@ class Part:
             raise InputError(
                 f"The part {self.name!r} is {size_text(self.size_px)} and cannot fit in an image of {size_text(size)}. "
                 "Teach it from a picture by the same camera, or lower min_scale."
+            )
+        area_px = math.prod(self.size_px) * search.min_scale**2
+        if area_px < LEAST_SOUGHT_PX**2:
+            raise InputError(
+                f"At min_scale {search.min_scale:g} the part {self.name!r} would be under {LEAST_SOUGHT_PX} px across, "
+                "which is too small to find. Raise min_scale."
+            )
+        if math.prod(size) > MOST_PLACES * area_px:
+            raise InputError(
+                f"An image of {size_text(size)} is over {MOST_PLACES:,} times the size of the part {self.name!r}. "
+                "Cut it into pieces, or raise min_scale."
             )
 
     def as_record(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

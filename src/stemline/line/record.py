@@ -9,13 +9,14 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from stemline.core.errors import InputError
 from stemline.core.frame import size_of
 from stemline.line.examples import LEAST_SIDE_PX, MOST_NAME_LENGTH, MOST_SIDE_PX
-from stemline.line.face import Face
 from stemline.line.family import Family
-from stemline.line.harmonics import CHANNELS
 from stemline.line.match import SearchSettings
-from stemline.line.paint import SPOTS, Paint
-from stemline.line.pattern import Pattern, Picture
-from stemline.line.symmetry import Symmetry
+from stemline.line.rigid.face import Face
+from stemline.line.rigid.harmonics import CHANNELS
+from stemline.line.rigid.paint import SPOTS, Paint
+from stemline.line.rigid.pattern import Pattern
+from stemline.line.rigid.picture import Picture
+from stemline.line.rigid.symmetry import Symmetry
 
 if TYPE_CHECKING:
     from stemline.line.part import Part

@@ -9,21 +9,12 @@ from stemline.core import floats as v
 from stemline.core.compute import kernel
 from stemline.core.floats import LANES
 from stemline.filters.peaks import vertex
-from stemline.line.harmonics import CELL_PX, CHANNELS, pooled_gradients
-from stemline.line.pyramid import Pyramid
+from stemline.line.rigid.harmonics import CELL_PX, CHANNELS, describe
+from stemline.line.rigid.pyramid import Pyramid
 
 TAPS = 160  # of a filter's weights, only the largest are used
 TURN_CELLS = 1.0  # how far its typical weight moves from one angle to the next
 _ABREAST = 4 * LANES
-
-
-def describe(image: np.ndarray, floor: float) -> np.ndarray:
-    """(5, rows, columns): the harmonics over the mean gradient nearby, plus `floor`, which keeps flat places at 0."""
-    cells = pooled_gradients(image)
-    nearby = cv2.blur(cells[0], (3, 3))
-    cells[0] -= nearby
-    cells /= nearby + floor
-    return cells
 
 
 def turned(weights: np.ndarray, angle: float) -> np.ndarray:

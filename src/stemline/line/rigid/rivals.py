@@ -8,12 +8,13 @@ import cv2
 import numpy as np
 
 from stemline.core.frame import size_of
-from stemline.line.alignment import PRESENCE, align
-from stemline.line.pattern import Pattern, Picture, distinct_turns
-from stemline.line.probes import Probes
-from stemline.line.pyramid import GREY, Pyramid
-from stemline.line.scene import Scene
-from stemline.line.sightings import Sightings
+from stemline.line.rigid.alignment import PRESENCE, align
+from stemline.line.rigid.pattern import Pattern, distinct_turns
+from stemline.line.rigid.picture import Picture
+from stemline.line.rigid.probes import Probes
+from stemline.line.rigid.pyramid import GREY, Pyramid
+from stemline.line.rigid.scene import Scene
+from stemline.line.rigid.sightings import Sightings
 
 LEAD = 0.015  # in rank
 ABSENT = 0.25

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from stemline.line.pyramid import Pyramid, level_for
+from stemline.line.rigid.pyramid import Pyramid, level_for
 
 FAINTEST_SHARE = 0.12  # of the part's strong edges
 FAINTEST_GREYS = 1.0  # a step between samples

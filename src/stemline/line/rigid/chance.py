@@ -9,11 +9,12 @@ from stemline.core.errors import InputError
 from stemline.core.frame import size_of
 from stemline.filters.variants import with_noise
 from stemline.line.clutter import clutter
-from stemline.line.face import Face
 from stemline.line.match import SearchSettings
-from stemline.line.pattern import Pattern, Picture
-from stemline.line.probes import Probes
-from stemline.line.scene import Scene
+from stemline.line.rigid.face import Face
+from stemline.line.rigid.pattern import Pattern
+from stemline.line.rigid.picture import Picture
+from stemline.line.rigid.probes import Probes
+from stemline.line.rigid.scene import Scene
 
 LEAST_SCORE, MOST_SCORE, MARGIN = 0.55, 0.86, 0.06
 FEWEST_PROBES = 8

@@ -7,7 +7,7 @@ import numpy as np
 
 from stemline.core.boxes import Box
 from stemline.core.frame import size_of
-from stemline.line.pyramid import Pyramid
+from stemline.line.rigid.pyramid import Pyramid
 
 
 class Scene:

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from stemline.line.edges import surroundings
-from stemline.line.pyramid import GREY
-from stemline.line.scene import Scene
-from stemline.line.sightings import Sightings
+from stemline.line.rigid.edges import surroundings
+from stemline.line.rigid.pyramid import GREY
+from stemline.line.rigid.scene import Scene
+from stemline.line.rigid.sightings import Sightings
 
 SPOTS = 49
 OTHER_HUE = 0.6  # light that is a third redder and a third less blue moves a hue by 0.5

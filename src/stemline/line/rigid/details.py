@@ -9,11 +9,12 @@ import cv2
 import numpy as np
 
 from stemline.core.compute import kernel
-from stemline.line.alignment import PRESENCE, STRENGTH, align
-from stemline.line.edges import surroundings
-from stemline.line.pattern import Pattern, Picture
-from stemline.line.probes import Probes
-from stemline.line.pyramid import Pyramid
+from stemline.line.rigid.alignment import PRESENCE, STRENGTH, align
+from stemline.line.rigid.edges import surroundings
+from stemline.line.rigid.pattern import Pattern
+from stemline.line.rigid.picture import Picture
+from stemline.line.rigid.probes import Probes
+from stemline.line.rigid.pyramid import Pyramid
 
 RIM_PITCHES = 2.5  # edges this near the outline may be lost to a neighbour that touches
 FLATS, FLAT_WEIGHT = 48, 0.5
@@ -61,14 +62,14 @@ class Details(NamedTuple):
 
 def _flat_places(picture: Picture, pitch_px: float) -> np.ndarray:
     """Spread evenly over where the part is flat. What is as bright as its surroundings may be a hole."""
-    (image, origin), (trust, _) = picture.pyramid.shrunk(pitch_px), Pyramid(picture.trust).shrunk(pitch_px)
-    image = cv2.blur(image, (3, 3))
+    small = picture.shrunk(pitch_px)
+    image, trust = cv2.blur(small.image, (3, 3)), small.trust
     spread = cv2.morphologyEx(image, cv2.MORPH_GRADIENT, np.ones((7, 7), np.uint8))
     strong = np.percentile(spread[trust > 0], 90)
     stands_out = np.abs(image - np.median(image[surroundings(trust > 0)])) > 0.15 * strong
     rows, columns = np.nonzero((spread < 0.25 * strong) & stands_out & (trust > 127))
     picked = np.random.default_rng(0).permutation(len(rows))[: min(FLATS, len(rows) // 8)]
-    return (columns[picked] + 1j * rows[picked]) * pitch_px + origin * (1 + 1j) - picture.centre
+    return (columns[picked] + 1j * rows[picked] - small.centre) * pitch_px
 
 
 @kernel

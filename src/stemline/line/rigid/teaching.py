@@ -8,17 +8,18 @@ import cv2
 import numpy as np
 
 from stemline.core.errors import InputError
-from stemline.line import chance
-from stemline.line.alignment import AGREEMENT
 from stemline.line.examples import Example
-from stemline.line.face import Face
 from stemline.line.match import SearchSettings
-from stemline.line.paint import Paint, clearest_channel
-from stemline.line.pattern import Pattern, Picture
-from stemline.line.pyramid import Pyramid
-from stemline.line.rivals import laid_over, mirror_images
-from stemline.line.scene import Scene
-from stemline.line.symmetry import Symmetry
+from stemline.line.rigid import chance
+from stemline.line.rigid.alignment import AGREEMENT
+from stemline.line.rigid.face import Face
+from stemline.line.rigid.paint import Paint, clearest_channel
+from stemline.line.rigid.pattern import Pattern
+from stemline.line.rigid.picture import Picture
+from stemline.line.rigid.pyramid import Pyramid
+from stemline.line.rigid.rivals import laid_over, mirror_images
+from stemline.line.rigid.scene import Scene
+from stemline.line.rigid.symmetry import Symmetry
 
 MOST_FACES = 6
 MOST_EXAMPLES = 200  # of more, so many are used, evenly spread

@@ -3,6 +3,7 @@
 Unlike a histogram's bins they turn exactly, the n-th by n times the angle, so one filter serves for every angle.
 """
 
+import cv2
 import numpy as np
 
 from stemline.core.compute import kernel
@@ -10,6 +11,15 @@ from stemline.core.compute import kernel
 CELL_PX = 3
 CHANNELS = 5
 _POOL = np.array([1, 3, 5, 6, 5, 3, 1], np.float32) / 24
+
+
+def describe(image: np.ndarray, floor: float) -> np.ndarray:
+    """(5, rows, columns): the harmonics over the mean gradient nearby, plus `floor`, which keeps flat places at 0."""
+    cells = pooled_gradients(image)
+    nearby = cv2.blur(cells[0], (3, 3))
+    cells[0] -= nearby
+    cells /= nearby + floor
+    return cells
 
 
 @kernel

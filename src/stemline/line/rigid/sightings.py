@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from stemline.core.compute import kernel
-from stemline.line.alignment import AGREEMENT, CORRELATION, align
-from stemline.line.probes import Probes
-from stemline.line.pyramid import Pyramid
+from stemline.line.rigid.alignment import AGREEMENT, CORRELATION, align
+from stemline.line.rigid.probes import Probes
+from stemline.line.rigid.pyramid import Pyramid
 
 OWN_SHARE = 0.55  # of a sighting's score, what must come from edges that no better one has used
 RANKING = np.array([0.1, 1, 0.1, 0], np.float32)  # of the rows of a verdict

@@ -9,8 +9,8 @@ import numpy as np
 from stemline.core import floats as v
 from stemline.core.compute import kernel
 from stemline.core.floats import LANES
-from stemline.line.edges import Edges
-from stemline.line.pyramid import read
+from stemline.line.rigid.edges import Edges
+from stemline.line.rigid.pyramid import read
 
 # What follows a block's patches in `Probes.blocks`.
 FACTS = 7

@@ -7,15 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stemline.line.details import Details
 from stemline.line.match import SearchSettings
-from stemline.line.paint import OTHER_HUE, Paint
-from stemline.line.pattern import Pattern, Picture
-from stemline.line.pyramid import Pyramid
-from stemline.line.rivals import Rival
-from stemline.line.scene import Scene
-from stemline.line.sightings import Sightings, leaders, separate
-from stemline.line.symmetry import Symmetry
+from stemline.line.rigid.details import Details
+from stemline.line.rigid.paint import OTHER_HUE, Paint
+from stemline.line.rigid.pattern import Pattern
+from stemline.line.rigid.picture import Picture
+from stemline.line.rigid.pyramid import Pyramid
+from stemline.line.rigid.rivals import Rival
+from stemline.line.rigid.scene import Scene
+from stemline.line.rigid.sightings import Sightings, leaders, separate
+from stemline.line.rigid.symmetry import Symmetry
 
 SIZE_TOLERANCE = 0.05
 TURN_TOLERANCE_DEG = 5

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stemline.line.alignment import AGREEMENT, align
-from stemline.line.pattern import Pattern
+from stemline.line.rigid.alignment import AGREEMENT, align
+from stemline.line.rigid.pattern import Pattern
 
 MOST_FOLDS = 64
 SAME_SCORE = 0.95

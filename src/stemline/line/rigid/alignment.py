@@ -10,8 +10,8 @@ import numpy as np
 from stemline.core import floats as v
 from stemline.core.compute import inlined, kernel, solve_symmetric
 from stemline.core.floats import LANES
-from stemline.line.probes import CONTRAST, FACTS, WEIGHT, XX, XY, YY, Probes, X, Y
-from stemline.line.pyramid import Pyramid, level_for, sample
+from stemline.line.rigid.probes import CONTRAST, FACTS, WEIGHT, XX, XY, YY, Probes, X, Y
+from stemline.line.rigid.pyramid import Pyramid, level_for, sample
 
 UNLIKE, ALIKE = 0.5, 0.9  # the correlations at which a probe earns nothing, and all
 ASKEW, LINED_UP = 0.55, 0.85  # likewise for its presence

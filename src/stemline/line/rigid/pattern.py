@@ -7,30 +7,23 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from stemline.filters.solvers import dbcf, gaussian_response
-from stemline.filters.variants import Variation, variant
-from stemline.line.alignment import align
-from stemline.line.clutter import clutter
-from stemline.line.coarse import Bank, describe
-from stemline.line.edges import SHADOW_TRUST, Edges
-from stemline.line.harmonics import CELL_PX, pooled_gradients
-from stemline.line.probes import Probes, place_probes
-from stemline.line.pyramid import Pyramid, level_for, read
-from stemline.line.sightings import Sightings, leaders
+from stemline.line.rigid.alignment import align
+from stemline.line.rigid.coarse import Bank
+from stemline.line.rigid.edges import SHADOW_TRUST
+from stemline.line.rigid.harmonics import CELL_PX
+from stemline.line.rigid.learning import CELLS, floor_of, learn_filter
+from stemline.line.rigid.picture import Picture
+from stemline.line.rigid.probes import Probes
+from stemline.line.rigid.pyramid import Pyramid
+from stemline.line.rigid.sightings import Sightings, leaders
 
-# Cells, or samples, across a square of the part's area.
-CELLS, CATCHING_SAMPLES, JUDGING_SAMPLES = 10, 20, 44
+CATCHING_SAMPLES, JUDGING_SAMPLES = 20, 44  # across a square of the part's area
 FINER = 4  # the most that the pitch shrinks from one stage to the next
-FLOOR_SHARE = 0.15
-VARIANTS = 48
-VARIATION = Variation(noise_sd=6, turn_deg=5, stretch=0.04)
-RIDGE = 1.0
-PEAK_CELLS2 = 0.8
 # As shares of the score that a match needs: what it needs to pass the coarse search, and to be caught.
 COARSE_SHARE, CATCHING_SHARE = 0.65, 0.8
 # Within this share of its side, a pose is dropped for another that leads it by so much.
 NEIGHBOURHOOD, COARSE_LEAD, CATCHING_LEAD = 0.35, 0.35, 0.2
-LEAST_HEIGHT = 0.15
+LEAST_HEIGHT = 0.15  # of a coarse peak, however low a score is asked for
 EASY_SCORE = 0.6  # the early stages ask no more of a part that needs a higher score: they see too little to tell
 WIDEST_TOOTH = math.radians(35)
 TWIN_SCORE, MOST_TWINS = 0.65, 24
@@ -38,37 +31,11 @@ TRIES_A_PLACE, LEAST_TRIES = 24, 200
 
 
 @dataclass(frozen=True, eq=False)
-class Picture:
-    """One channel of the part and some of its surroundings. `trust` is 0 off the part, and up to 255 on it."""
-
-    image: np.ndarray
-    trust: np.ndarray
-    centre: complex
-
-    @cached_property
-    def pyramid(self) -> Pyramid:
-        return Pyramid(self.image)
-
-    def probes(self, pitch_px: float, side: int, spacing: float, most: int) -> Probes:
-        return place_probes(Edges.find(self.pyramid, self.trust, pitch_px), self.centre, side, spacing, most)
-
-    def steps(self, probes: Probes) -> np.ndarray:
-        """From 0 to 1, how far each is on a clear step between two surfaces. Mere relief changes as a part turns."""
-        shrink, across = (
-            2 ** level_for(probes.pitch_px),
-            np.array([-3.5, -2.5, -1, 1, 2.5, 3.5])[:, None] * probes.normals,
-        )
-        greys = read(
-            self.pyramid[level_for(probes.pitch_px)], (self.centre + probes.centres + across * probes.pitch_px) / shrink
-        )
-        lasting = (greys[4:].mean(axis=0) - greys[:2].mean(axis=0)) / np.maximum(greys[3] - greys[2], 1)
-        clear = probes.weights / probes.weights.max(initial=1e-9)
-        return np.interp(lasting, (0.3, 0.7), (0, 1)) * np.interp(clear, (0.3, 0.7), (0, 1))
-
-
-@dataclass(frozen=True, eq=False)
 class Pattern:
-    """`side_px` is that of a square with the part's area, and sets how fine each stage is."""
+    """`side_px` is that of a square with the part's area, and sets how fine each stage is.
+
+    `learnt` is a filter that was stored.
+    """
 
     picture: Picture
     side_px: float
@@ -98,50 +65,18 @@ class Pattern:
         return max(self.side_px / CELLS, 2)
 
     @cached_property
-    def _shrunk(self) -> tuple[np.ndarray, np.ndarray, complex]:
-        step = self.cell_px / CELL_PX
-        (image, origin), (trust, _) = self.picture.pyramid.shrunk(step), Pyramid(self.picture.trust).shrunk(step)
-        return image, trust, (self.picture.centre - origin * (1 + 1j)) / step
-
-    @cached_property
-    def floor(self) -> float:
-        image, trust, _ = self._shrunk
-        strengths = pooled_gradients(image)[0] * (trust[::CELL_PX, ::CELL_PX] > 0)
-        return max(FLOOR_SHARE * float(np.percentile(strengths, 95)), 0.5)
+    def _floor(self) -> float:
+        return floor_of(self.picture.shrunk(self.cell_px / CELL_PX))
 
     @cached_property
     def filter(self) -> np.ndarray:
-        """(2, 5, side, side): the DBCF, confined to the part, and the mean of the variants that it learnt from."""
         if self.learnt is not None:
             return self.learnt
-        rng, (image, trust, centre) = np.random.default_rng(0), self._shrunk
-        reach = math.ceil(np.abs(self.judging.centres).max() / self.cell_px + 1)
-        cells = 2 * reach + 5
-        side, middle = CELL_PX * (cells - 1) + 1, CELL_PX * (cells // 2)
-        shift = np.array([[1, 0, middle - centre.real], [0, 1, middle - centre.imag]])
-        part = cv2.warpAffine(image, shift, (side, side), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
-        on_part = cv2.warpAffine(trust, shift, (side, side)) > 0
-        heaps = [clutter((side, side), CELLS * CELL_PX, rng) for _ in range(VARIANTS // 2)]
-        scenes = [np.where(on_part, part, heap) for heap in heaps] + [part] * (VARIANTS // 2)
-        spots = middle + rng.uniform(-1, 1, (VARIANTS, 2))
-        views = [
-            variant(scene, tuple(spot), (side, side), VARIATION, rng) for scene, spot in zip(scenes, spots, strict=True)
-        ]
-        samples = np.array([describe(view, self.floor) for view in views + heaps]).transpose(0, 2, 3, 1)
-        wanted = np.zeros(samples.shape[:3])
-        wanted[:VARIANTS] = gaussian_response((cells, cells), PEAK_CELLS2)
-        order = rng.permutation(len(samples))
-        ridge = RIDGE * float(np.square(samples).sum()) / samples.shape[3]
-        weights = dbcf(samples[order], wanted[order], ridge, steps=4)
-        corners = (self.outline / self.cell_px + cells // 2) * 16
-        near = cv2.fillConvexPoly(np.zeros((cells, cells), np.uint8), np.rint(corners).astype(np.int32), 1, shift=4)
-        weights *= cv2.dilate(near, cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3)))[..., None]
-        both = np.array([weights / np.abs(weights).max(), samples[:VARIANTS].mean(axis=0)], np.float32)
-        return np.ascontiguousarray(both[:, 2:-2, 2:-2].transpose(0, 3, 1, 2))
+        return learn_filter(self.picture.shrunk(self.cell_px / CELL_PX), self.outline / self.cell_px)
 
     @cached_property
     def outline(self) -> np.ndarray:
-        edges = Edges.find(self.picture.pyramid, self.picture.trust, self.judging.pitch_px)
+        edges = self.picture.edges(self.judging.pitch_px)
         places = edges.places[edges.trusted > SHADOW_TRUST * edges.trusted.max()] - self.picture.centre
         return cv2.convexHull(np.column_stack([places.real, places.imag]).astype(np.float32))[:, 0].astype(float)
 
@@ -174,7 +109,7 @@ class Pattern:
         if most_turn not in self._banks:
             self._banks[most_turn] = Bank(self.filter[0], self.filter[1], most_turn)
         cell_px, least = self.cell_px * scale, max(COARSE_SHARE * min(min_score, EASY_SCORE), LEAST_HEIGHT)
-        heights, centres, turns = self._banks[most_turn].scan(scene, cell_px, self.floor, least)
+        heights, centres, turns = self._banks[most_turn].scan(scene, cell_px, self._floor, least)
         tries = LEAST_TRIES + TRIES_A_PLACE * math.prod(scene.size) / (self.side_px * scale) ** 2
         poses = np.column_stack([centres, turns * scale])
         return poses[leaders(poses, heights, NEIGHBOURHOOD * self.side_px * scale, COARSE_LEAD, 8)[: round(tries)]]
