@@ -17,8 +17,8 @@ from stemline.core.boxes import Box
 from stemline.core.frame import as_grey
 from stemline.filters.solvers import mccf
 from stemline.io.images import read_image
-from stemline.line.family import Family
 from stemline.line.match import SearchSettings
+from stemline.line.part import Part
 
 SIZE_PX = (100, 40)
 UPRIGHT, ANY_ANGLE = SearchSettings(max_turn_deg=0), SearchSettings()
@@ -51,8 +51,13 @@ def figures(find, scenes):
 
 
 def taught(positives, negatives, search):
-    family = Family.learn([(image, Box(0, 0, *SIZE_PX)) for image in positives], negatives, search=search)
-    return lambda image, low=False: family.find(image, search, LOW_SCORE if low else family.min_score)[:, [0, 1, 4]]
+    part = Part.teach(positives, [Box(0, 0, *SIZE_PX)] * len(positives), negatives=negatives, search=search)
+
+    def find(image, low=False):
+        matches = part.locate(image, min_score=LOW_SCORE if low else None)
+        return [(match.x_px, match.y_px, match.score) for match in matches]
+
+    return find
 
 
 def taught_by_mccf(positives, negatives, search):
@@ -91,6 +96,13 @@ def peer(positives, negatives, search):
     return find
 
 
+def seconds(work):
+    """Of one run, for what is too slow to race; and its result."""
+    start = time.perf_counter()
+    result = work()
+    return time.perf_counter() - start, result
+
+
 def main():
     scenes = [scene._replace(image=as_grey(scene.image)) for scene in cars()]
     positives, negatives = crops("pos", 550), crops("neg", 500)
@@ -102,15 +114,12 @@ def main():
     }
     if hasattr(cv2, "HOGDescriptor"):
         methods["OpenCV's HOG and a linear SVM"] = partial(peer, positives, negatives)
-    mosaic = np.block(
-        [[np.resize(scene.image[:75, :100], (75, 100)) for scene in scenes[row : row + 40]] for row in range(40)]
-    )
+    mosaic = np.block([[scene.image[:75, :100] for scene in scenes[row : row + 40]] for row in range(40)])
     rows, timed = [], {}
     for search, words in ((UPRIGHT, "upright"), (ANY_ANGLE, "any angle")):
         for name, teach in methods.items():
-            start = time.perf_counter()
-            find = teach(search)
-            rows.append([name, words, f"{time.perf_counter() - start:.1f}", *figures(find, scenes)])
+            took_s, find = seconds(partial(teach, search))
+            rows.append([name, words, f"{took_s:.1f}", *figures(find, scenes)])
             if "," not in name:
                 timed[name, words] = find
     header = [
@@ -123,7 +132,7 @@ def main():
     ]
     table(f"Cars: {len(scenes)} real images", header, rows)
     each = race([lambda find=find: [find(scene.image) for scene in scenes] for find in timed.values()], 3)
-    large = race([partial(find, mosaic) for find in timed.values()], 1)
+    large = [seconds(partial(find, mosaic))[0] for find in timed.values()]
     table(
         "Time to find cars",
         ["method", "search", "a test image, ms", f"{math.prod(mosaic.shape) / 1e6:.0f} MP of pieces of them, s"],

@@ -10,6 +10,7 @@ from scipy import ndimage, signal
 from stemline.core.boxes import Box
 from stemline.core.errors import InputError
 from stemline.core.frame import as_grey
+from stemline.filters.variants import with_noise
 from stemline.io.images import read_image
 from stemline.line import family_search
 from stemline.line.family import Family
@@ -124,6 +125,19 @@ def test_things_that_were_given_no_box_do_not_raise_the_threshold(castings):
         [(scene(seed, (220, 180), poses), Box(25, 26, 80, 68)) for seed in range(8)], [], search=UPRIGHT
     )
     assert family.min_score < castings.min_score + 0.05
+
+
+def test_a_tight_box_round_a_plain_thing_is_enough():
+    def bricks(seed, size, poses):
+        image, rng = np.full(size[::-1], 60, np.uint8), np.random.default_rng(seed)
+        for x, y, angle_deg, _ in poses:
+            corners = cv2.boxPoints(((x, y), rng.normal((70, 44), 1.5).tolist(), -angle_deg))
+            cv2.fillPoly(image, [np.rint(corners * 16).astype(np.int32)], int(rng.integers(120, 230)), cv2.LINE_AA, 4)
+        return with_noise(image, 4, rng)
+
+    taught = [(bricks(seed, (200, 160), [(99.5, 79.5, 0, 1)]), Box(65, 58, 70, 44)) for seed in range(10)]
+    family, poses = Family.learn(taught, [], search=UPRIGHT), [(60 + 101 * i, 50 + i, 0, 1) for i in range(6)]
+    assert_found(family.find(bricks(58, (630, 110), poses), UPRIGHT, family.min_score), poses)
 
 
 def test_what_is_masked_out_does_not_count():

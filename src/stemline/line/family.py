@@ -33,7 +33,8 @@ FINE_VARIATION = Variation(noise_sd=12, turn_deg=4, stretch=0.05)
 COARSE_VARIATION = Variation(noise_sd=8, turn_deg=7, stretch=0.07)
 RIDGE = 1e-3  # for each cell of each sample
 PEAK_VARIANCE_CELLS2 = 0.35
-FOLDS, MOST_HELD_OUT = 4, 250  # in each fold
+FOLDS = 4
+MOST_HELD_OUT = 250  # of each fold
 LOPSIDED = 1.5  # see `_look_the_same_mirrored`
 BOXES_A_FALSE_MATCH = 300  # in clutter, by area
 LEAST_RESPONSE = 0.4  # real scenes reach this, whatever the drawn clutter does
@@ -77,7 +78,10 @@ class Family:
         if mask is not None and (mask.ndim != 2 or not mask.any()):
             raise InputError("A mask must be a grey picture of the first box that is not zero on the thing.")
         cell_px = max(math.sqrt(math.prod(size_px) / BOX_CELLS), max(size_px) / MOST_CELLS, LEAST_CELL_PX)
-        coarse_shape, fine_shape = _shapes(size_px, cell_px)
+        # A tight box has the outline on its edge, so the filters reach a cell beyond it if the images do.
+        rim_cells = int(np.mean([_room_px(*example) >= cell_px for example in examples]) > 0.5)
+        coarse_shape, fine_shape = _shapes(size_px, cell_px, rim_cells)
+        cover = None if mask is None else _cover(mask, fine_shape, rim_cells)
         zoom, rng = CELL_PX / cell_px, np.random.default_rng(0)
         box_px = size_px[0] * zoom, size_px[1] * zoom
         crop_px = patch_side(fine_shape[1]) + 2 * CONTEXT_PX, patch_side(fine_shape[0]) + 2 * CONTEXT_PX
@@ -93,13 +97,13 @@ class Family:
         sheets = given + around + drawn
 
         small_crops, small_sheets = ([resized(image, 1 / COARSER) for image in images] for images in (crops, sheets))
-        coarse = _Samples.cut(small_crops, small_sheets, coarse_shape, COARSE_VARIATION, rng).solve(mask)
+        coarse = _Samples.cut(small_crops, small_sheets, coarse_shape, COARSE_VARIATION, rng).solve(cover)
         samples = _Samples.cut(crops, sheets, fine_shape, FINE_VARIATION, rng)
-        sweep, held_out = Sweep(coarse, samples.solve(mask), box_px, CELL_PX), []
+        sweep, held_out = Sweep(coarse, samples.solve(cover), box_px, CELL_PX), []
         turn = math.radians((search or SearchSettings()).max_turn_deg)
         middle, growth = Pose(crop_px[0] / 2, crop_px[1] / 2, 0.0, 0.0), (math.log(sizes[0]), math.log(sizes[1]))
         for fold in np.unique(folds):
-            blind = Sweep(coarse, samples.solve(mask, folds != fold), box_px, CELL_PX)
+            blind = Sweep(coarse, samples.solve(cover, folds != fold), box_px, CELL_PX)
             members = np.flatnonzero(folds == fold)[:MOST_HELD_OUT]
             held_out += [blind.settle(crops[index], middle, turn, growth, 0).response for index in members]
         least = _least_response(held_out, partial(_clutter_responses, sweep, turn, sizes), drawn, given, around)
@@ -125,12 +129,14 @@ class Family:
         known = _Header(**header)
         size_px, picture = (known.width_px, known.height_px), arrays.get("picture", np.empty(0))
         coarse, fine = (arrays.get(name, np.empty(0)) for name in ("coarse", "fine"))
-        whole = picture.dtype == np.uint8 and picture.shape == (round(known.height_px), round(known.width_px), 3)
-        for weights, shape in zip((coarse, fine), _shapes(size_px, known.cell_px), strict=True):
-            whole &= (
-                weights.dtype == np.float32 and weights.shape == (*shape, LANES) and bool((abs(weights) < 1e3).all())
-            )
-        if not whole or max(fine.shape[:2]) > MOST_CELLS:
+        whole = (
+            picture.dtype == np.uint8
+            and picture.shape == (round(known.height_px), round(known.width_px), 3)
+            and max(size_px) / known.cell_px < MOST_CELLS + 1
+            and (coarse.shape[:-1], fine.shape[:-1]) in [_shapes(size_px, known.cell_px, rim) for rim in (0, 1)]
+            and all(w.dtype == np.float32 and w.shape[2] == LANES and (abs(w) < 1e3).all() for w in (coarse, fine))
+        )
+        if not whole:
             raise InputError("The family's filters or picture are missing or damaged. Teach the part again.")
         sweep = Sweep(np.ascontiguousarray(coarse), np.ascontiguousarray(fine), size_px, known.cell_px)
         return Family(sweep, (known.smallest, known.largest), known.min_score, picture)
@@ -152,10 +158,8 @@ class _Samples:
         variation: Variation,
         rng: np.random.Generator,
     ) -> "_Samples":
-        size, count = (
-            (patch_side(shape[1]), patch_side(shape[0])),
-            min(max(2 * len(crops), FEWEST_SAMPLES), MOST_SAMPLES),
-        )
+        size = patch_side(shape[1]), patch_side(shape[0])
+        count = min(max(2 * len(crops), FEWEST_SAMPLES), MOST_SAMPLES)
         sources = np.resize(rng.permutation(len(crops)), count)
         things, clutter = np.empty((2, count, *shape, LANES), np.float32)
         for index, source in enumerate(sources):
@@ -167,28 +171,25 @@ class _Samples:
             clutter[index] = describe(variant(sheet, (x, y), size, anyhow, rng))
         return _Samples(things, sources, clutter)
 
-    def solve(self, mask: np.ndarray | None, taught: np.ndarray | None = None) -> np.ndarray:
+    def solve(self, cover: np.ndarray | None, taught: np.ndarray | None = None) -> np.ndarray:
         """The filter of the examples that are `taught`, or of all. It gives the median one 1, and a flat place 0."""
         things = self.things if taught is None else self.things[taught[self.sources]]
         (count, rows, columns, _), half = things.shape, len(things) // 2
-        samples, wanted = (
-            np.concatenate([self.clutter[:half], things, self.clutter[half:count]]),
-            np.zeros((2 * count, rows, columns), np.float32),
-        )
+        # So that the first sub-filter, of half the samples, has both kinds, and the variants join it later.
+        samples = np.concatenate([self.clutter[:half], things, self.clutter[half:count]])
+        wanted = np.zeros(samples.shape[:3], np.float32)
         wanted[half : half + count] = gaussian_response((rows, columns), PEAK_VARIANCE_CELLS2)
         weights = dbcf(samples, wanted, RIDGE * wanted.size)
-        if mask is not None:
-            # A cell wider, since the mask is of one example and the outline is what tells most.
-            cover = cv2.resize((mask != 0).astype(np.float32), (columns, rows), interpolation=cv2.INTER_AREA)
-            cover = cv2.dilate(cover, np.ones((3, 3), np.uint8))[..., None]
-            weights = (weights - (weights * cover).sum(axis=(0, 1)) / cover.sum()) * cover
+        if cover is not None:
+            kept = cv2.resize(cover, (columns, rows), interpolation=cv2.INTER_AREA)[..., None]
+            weights = (weights - (weights * kept).sum(axis=(0, 1)) / kept.sum()) * kept
         weights = weights.astype(np.float32, order="C")
         return weights / max(float(np.median(np.tensordot(things, weights, 3))), 1e-3)
 
 
-def _shapes(size_px: tuple[float, float], cell_px: float) -> tuple[tuple[int, int], tuple[int, int]]:
+def _shapes(size_px: tuple[float, float], cell_px: float, rim_cells: int) -> tuple[tuple[int, int], tuple[int, int]]:
     """Rows and columns of the coarse filter, which are odd so that it turns about a cell, and of the fine one."""
-    columns, rows = (max(round(side / cell_px), LEAST_CELLS) for side in size_px)
+    columns, rows = (max(round(side / cell_px) + 2 * rim_cells, LEAST_CELLS) for side in size_px)
     return (int(rows / COARSER) | 1, int(columns / COARSER) | 1), (rows, columns)
 
 
@@ -198,21 +199,28 @@ def _sizes(examples: Sequence[tuple[np.ndarray, Box]]) -> tuple[tuple[float, flo
         raise InputError(f"Things that differ need at least {LEAST_EXAMPLES} examples, not {len(examples)}. Add more.")
     for number, (image, box) in enumerate(examples, 1):
         middle, (width, height) = Place.of(box), size_of(image)
-        if not (
-            0 <= middle.x < width
-            and 0 <= middle.y < height
-            and all(LEAST_SIDE_PX <= side <= MAX_SIDE_PX for side in box[2:])
-        ):
+        on_image = 0 <= middle.x < width and 0 <= middle.y < height
+        if not (on_image and all(LEAST_SIDE_PX <= side <= MAX_SIDE_PX for side in box[2:])):
             raise InputError(
                 f"The box of example {number} must lie on its image, with sides of {LEAST_SIDE_PX} to {MAX_SIDE_PX} px."
             )
     sides = np.array([box[2:] for _, box in examples], float)
     width, height = np.median(sides, axis=0).tolist()
-    small, large = np.quantile(np.sqrt(sides.prod(axis=1) / (width * height)), (0.05, 0.95)).tolist()
-    return (width, height), (
-        max(small, 0.5) if small < 1 - SAME_SIZE else 1.0,
-        min(large, 2.0) if large > 1 + SAME_SIZE else 1.0,
-    )
+    ends = np.quantile(np.sqrt(sides.prod(axis=1) / (width * height)), (0.05, 0.95))
+    small, large = np.where(abs(ends - 1) > SAME_SIZE, ends.clip((0.5, 1), (1, 2)), 1.0).tolist()
+    return (width, height), (small, large)
+
+
+def _room_px(image: np.ndarray, box: Box) -> float:
+    """From the box to the nearest edge of its image."""
+    return min(box.x, box.y, image.shape[1] - box.x - box.width, image.shape[0] - box.y - box.height)
+
+
+def _cover(mask: np.ndarray, shape: tuple[int, int], rim_cells: int) -> np.ndarray:
+    """The share of each cell that counts. It is a cell wider than the mask, which is of one example alone."""
+    size = shape[1] - 2 * rim_cells, shape[0] - 2 * rim_cells
+    shares = cv2.resize((mask != 0).astype(np.float32), size, interpolation=cv2.INTER_AREA)
+    return cv2.dilate(np.pad(shares, rim_cells), np.ones((3, 3), np.uint8))
 
 
 def _crop(image: np.ndarray, box: Box, side_px: float, size: tuple[int, int]) -> np.ndarray:
@@ -247,13 +255,16 @@ def _least_response(
     given: Sheets,
     around: Sheets,
 ) -> float:
-    """Above the clutter, and a little further where even the weak examples stand clear of it."""
+    """Above the clutter, and a little further where even the weak examples stand clear of it.
+
+    `held_out` are the examples' responses to filters that never saw them.
+    """
     usual, weak = np.quantile(held_out, (0.5, 0.05)).tolist()
     clutter = responses(drawn, LEAST_RESPONSE)[-1]
     if usual <= clutter:
         raise InputError(
             "The examples have too little in common to be told from clutter. "
-            "Check that each box holds the thing, lying the same way up, or add more examples."
+            "Check that each box holds the whole thing and its outline, lying the same way up, or add more examples."
         )
     clutter = responses(given, clutter)[-1]
     if usual <= clutter:

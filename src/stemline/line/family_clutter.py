@@ -8,6 +8,7 @@ import numpy as np
 
 from stemline.core.boxes import Box
 from stemline.core.frame import as_bgr, size_of
+from stemline.filters.features import CELL_PX
 from stemline.filters.patches import Place
 from stemline.filters.variants import with_noise
 from stemline.line.family_search import resized
@@ -60,11 +61,10 @@ def surroundings(examples: Sequence[tuple[np.ndarray, Box]], zoom: float, rng: n
         left, top = max(round(x - reach), 0), max(round(y - reach), 0)
         piece = resized(image[top : round(y + reach), left : round(x + reach)], zoom)
         boxes = np.array([other.as_xyxy() for shown, other in examples if shown is image])
-        hidden = np.zeros(piece.shape[:2], np.float32)
-        for corners in np.rint((boxes - (left, top, left, top)) * zoom).astype(int).tolist():
-            cv2.rectangle(hidden, corners[:2], corners[2:], 1, cv2.FILLED)
-        hidden = cv2.blur(hidden, (5, 5))
-        pieces.append(cv2.blendLinear(cv2.blur(piece, (49, 49)), piece, hidden, 1 - hidden))
+        hidden = np.zeros(piece.shape[:2], np.uint8)
+        for x0, y0, x1, y1 in np.rint((boxes - (left, top, left, top)) * zoom).astype(int).tolist():
+            cv2.rectangle(hidden, (x0 - CELL_PX, y0 - CELL_PX), (x1 + CELL_PX, y1 + CELL_PX), 1, cv2.FILLED)
+        pieces.append(cv2.inpaint(piece, hidden, 2, cv2.INPAINT_NS))
     return pieces
 
 
