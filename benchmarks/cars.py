@@ -114,7 +114,7 @@ def main():
     }
     if hasattr(cv2, "HOGDescriptor"):
         methods["OpenCV's HOG and a linear SVM"] = partial(peer, positives, negatives)
-    mosaic = np.block([[scene.image[:75, :100] for scene in scenes[row : row + 40]] for row in range(40)])
+    mosaic = np.block([[scene.image[:72, :100] for scene in scenes[row : row + 40]] for row in range(42)])
     rows, timed = [], {}
     for search, words in ((UPRIGHT, "upright"), (ANY_ANGLE, "any angle")):
         for name, teach in methods.items():
