@@ -130,8 +130,9 @@ def test_not_takes_every_file_that_a_pattern_gives(stemline, locate, tmp_path):
     write_folder(tmp_path / "crops", [belt()[CROP], np.rot90(belt()[CROP])])
     near_copies = [belt([pose], holes=[(-20, -12)]) for pose in POSES[:2]]
     bad = sorted(write_folder(tmp_path / "bad", near_copies).iterdir())
-    code, out, _ = stemline("teach", "crops", "--not", *bad, "belt.mp4", "--out", "a.part")
-    assert (code, "2 examples and 6 pictures of what it is not" in out) == (0, True)
+    write_video(tmp_path / "empty.mp4", [belt([])] * 50)
+    code, out, _ = stemline("teach", "crops", "--not", *bad, "empty.mp4", "--out", "a.part")
+    assert (code, "2 examples and 15 pictures of what it is not" in out) == (0, True)
     assert (len(locate("a.part", "three.png")), locate("a.part", "bad")) == (3, [])
     assert "1 example and 1 picture" in stemline("teach", "--not", bad[0], "crop.png", "--out", "b.part")[1]
 
@@ -182,6 +183,12 @@ def test_options_narrow_and_widen_the_search(stemline, locate):
         assert [line["scale"] for line in lines] == pytest.approx([1.3] * 3, abs=0.01)
     cv2.imwrite("covered.png", cv2.rectangle(belt(), (120, 90), (160, 106), (50, 50, 50), -1))
     assert [len(locate("bracket.part", "covered.png", *least)) for least in ([], ["--min-score", 0.97])] == [1, 0]
+
+
+def test_what_is_nearly_the_part_is_left_out_with_a_note(stemline):
+    cv2.imwrite("near.png", cv2.resize(belt(POSES), None, fx=1.1, fy=1.1))
+    code, out, error = stemline("locate", "bracket.part", "near.png")
+    assert (code, out, "3 things like 'bracket' at 1.10 times its size" in error) == (0, "", True)
 
 
 def test_several_kinds_get_a_line_each_a_summary_and_an_overlay(stemline, tmp_path):
@@ -247,6 +254,8 @@ def test_a_part_is_replaced_only_when_asked_and_only_by_a_good_one(stemline, tmp
         ("teach crop.png --class nut --out a", "--name"),
         ("teach crop.png --not gone --out a", "does not exist"),
         ("teach --not empty.png mixed.png crop.png --out a", "unclear"),
+        ("teach crop.png --not empty.png belt.mp4 --out a", "Frame 1 of belt.mp4 shows"),
+        ("teach crop.png empty.png --out a", "Example 2, in empty.png"),
         ("teach crop.png --min-scale 2 --out a", "above max_scale"),
         ("teach crop.png --out one.png --overwrite", "one.part"),
         ("teach crop.png --out a --picture crop.png --overwrite", "taught from"),

@@ -37,7 +37,7 @@ def locate(
     """Find every instance of a taught part in photos. Prints one line of JSON for each."""
     from stemline.core.boxes import Box
     from stemline.io.parts import load_part
-    from stemline.jobs.locating import Query, locate_parts
+    from stemline.jobs.locating import Query, impostor_notes, locate_parts
     from stemline.jobs.teaching import counted
     from stemline.line.finder import Finder
     from stemline.line.match import SearchSettings
@@ -49,15 +49,18 @@ def locate(
     box = None if region is None else Box(*parse_box(region, "--region"))
     query = Query(finder, box, min_score, plane_of(mm_per_px, chessboard, square_mm))
 
-    found, searched, failed = Counter({one.name: 0 for one in finder.parts}), 0, 0
+    found, impostors, searched, failed = Counter({one.name: 0 for one in finder.parts}), [], 0, 0
     for outcome in locate_parts(images, query, out, overwrite):
         if isinstance(outcome, InputError):
             complain("error", str(outcome))
             failed += 1
         else:
-            print("".join(f"{json.dumps(match)}\n" for match in outcome), end="", flush=True)
-            found.update(match["part"] for match in outcome)
+            print("".join(f"{json.dumps(match)}\n" for match in outcome.lines), end="", flush=True)
+            found.update(match["part"] for match in outcome.lines)
+            impostors += outcome.impostors
             searched += 1
+    for note in impostor_notes(impostors, finder.parts):
+        complain("note", note)
     if searched:
         totals = ", ".join(f"{number} {name}" for name, number in found.items())
         faults = f" {counted(failed, 'other')} could not be searched." if failed else ""

@@ -34,7 +34,12 @@ class Example(NamedTuple):
     mask: np.ndarray | None = None
 
 
-class Allowance:
+class Negative(NamedTuple):
+    place: str
+    image: np.ndarray
+
+
+class _Allowance:
     """Refuses too many pictures as they are read, before they fill the memory."""
 
     def __init__(self, kind: str) -> None:
@@ -54,7 +59,7 @@ def read_boxed(paths: Sequence[Path], boxes: Sequence[Box], frame: int, warn: Wa
     """Any number of boxes in one picture, or one in each of several. Of a recording, the picture is `frame`."""
     if len(paths) > 1 and len(paths) != len(boxes):
         raise InputError(f"There are {len(paths)} pictures and {len(boxes)} --box. Give one for each, in their order.")
-    allowance, examples = Allowance("examples"), []
+    allowance, examples = _Allowance("examples"), []
     for number, path in enumerate(paths):
         image, mask = _read_frame(path, frame, warn)
         allowance.admit(image)
@@ -62,9 +67,9 @@ def read_boxed(paths: Sequence[Path], boxes: Sequence[Box], frame: int, warn: Wa
     return examples
 
 
-def read_unboxed(paths: Sequence[Path], kind: str | None, warn: Warn) -> tuple[list[Example], list[np.ndarray]]:
+def read_unboxed(paths: Sequence[Path], kind: str | None, warn: Warn) -> tuple[list[Example], list[Negative]]:
     """Crops, and a label set's parts of one `kind`. Also some of the set's photos that are labelled to hold none."""
-    allowance, examples, negatives, has_labels = Allowance("examples"), [], [], False
+    allowance, examples, negatives, has_labels = _Allowance("examples"), [], [], False
     for path in map(require, paths):
         with ExitStack() as stack:
             found: Iterable[Example] = _crops(path)
@@ -72,7 +77,7 @@ def read_unboxed(paths: Sequence[Path], kind: str | None, warn: Warn) -> tuple[l
                 marked = _marked(path, labels, kind)
                 empty = [photo for photo, marks in zip(labels.photos, marked, strict=True) if marks is None]
                 negatives += [
-                    read_image(photo.path) for photo in empty[:: math.ceil(len(empty) / NEGATIVES_A_SOURCE) or 1]
+                    _negative(photo.path) for photo in empty[:: math.ceil(len(empty) / NEGATIVES_A_SOURCE) or 1]
                 ]
                 found, has_labels = _cut_out(path, labels.photos, marked, warn), True
             for example in found:
@@ -92,13 +97,16 @@ def with_masks(examples: Sequence[Example], paths: Sequence[Path]) -> list[Examp
     return [example._replace(mask=drawn[number % len(drawn)]) for number, example in enumerate(examples)]
 
 
-def read_negatives(paths: Sequence[Path], warn: Warn) -> list[np.ndarray]:
-    allowance = Allowance("pictures for --not")
-    return [
-        allowance.admit(image)
-        for path in find_images(paths)
-        for image in (_some_frames(path, warn) if _is_video(path) else [read_image(path, LEAST_SIDE_PX)])
-    ]
+def read_negatives(paths: Sequence[Path], warn: Warn) -> list[Negative]:
+    allowance, negatives = _Allowance("pictures for --not"), []
+    for path in find_images(paths):
+        for place, image in _some_frames(path, warn) if _is_video(path) else [_negative(path)]:
+            negatives.append(Negative(place, allowance.admit(image)))
+    return negatives
+
+
+def _negative(path: Path) -> Negative:
+    return Negative(str(path), read_image(path, LEAST_SIDE_PX))
 
 
 def _is_video(path: Path) -> bool:
@@ -119,12 +127,12 @@ def _read_frame(path: Path, frame: int, warn: Warn) -> tuple[np.ndarray, np.ndar
     raise InputError(f"{source.path} ends before frame {frame}{last}. Frames count from 0; give a lower --frame.")
 
 
-def _some_frames(path: Path, warn: Warn) -> list[np.ndarray]:
+def _some_frames(path: Path, warn: Warn) -> list[Negative]:
     """Spread over a video whose length need not be known."""
     frames, step = [], 1
     for number, (_, image) in enumerate(open_camera(path).pictures(warn)):
         if number % step == 0:
-            frames.append(image)
+            frames.append(Negative(f"Frame {number} of {path}", image))
         if len(frames) > NEGATIVES_A_SOURCE:
             frames, step = frames[::2], 2 * step
     return frames

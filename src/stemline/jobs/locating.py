@@ -14,9 +14,12 @@ from stemline.io.background import read_ahead
 from stemline.io.files import results_folder
 from stemline.io.images import distinct_stems, find_images, read_image, write_image
 from stemline.io.recordings import VIDEO_SUFFIXES
+from stemline.jobs.teaching import counted
 from stemline.line.finder import Finder
 from stemline.line.match import Match
+from stemline.line.part import Part
 from stemline.line.plane import Plane
+from stemline.line.rigid.face import SIZE_TOLERANCE
 from stemline.views.parts import draw_matches
 
 
@@ -27,9 +30,16 @@ class Query(NamedTuple):
     plane: Plane | None = None
 
 
+class Found(NamedTuple):
+    """In one photo: a line for each part, and the things that nearly are one."""
+
+    lines: list[dict[str, Any]]
+    impostors: list[Match]
+
+
 def locate_parts(
     paths: Sequence[Path], query: Query, out: Path | None, overwrite: bool
-) -> Iterator[list[dict[str, Any]] | InputError]:
+) -> Iterator[Found | InputError]:
     """For each photo its matches, or why it could not be searched."""
     if out and out.is_dir() and any(path.is_dir() and path.samefile(out) for path in paths):
         raise OutputError(f"Overlays in {out} would be searched as photos the next time. Choose another --out.")
@@ -45,13 +55,27 @@ def locate_parts(
             try:
                 if query.plane:
                     query.plane.check(size_of(image))
-                matches = query.finder.locate(image, query.region, query.min_score)
+                matches, impostors = query.finder.look(image, query.region, query.min_score)
             except InputError as error:
                 yield InputError(f"{photo}: {error}")
                 continue
-            yield [_describe(photo, match, query.plane) for match in matches]
+            yield Found([_describe(photo, match, query.plane) for match in matches], impostors)
             if folder:
-                write_image(folder / picture, draw_matches(image, query.finder.parts, matches, query.region))
+                write_image(folder / picture, draw_matches(image, query.finder.parts, matches, impostors, query.region))
+
+
+def impostor_notes(impostors: Sequence[Match], parts: Sequence[Part]) -> Iterator[str]:
+    for part in parts:
+        scales = [impostor.scale for impostor in impostors if impostor.part == part.name]
+        low, high = part.search.min_scale / (1 + SIZE_TOLERANCE), part.search.max_scale * (1 + SIZE_TOLERANCE)
+        if sizes := sorted(scale for scale in scales if not low <= scale <= high):
+            span = " to ".join(dict.fromkeys(f"{size:.2f}" for size in (sizes[0], sizes[-1])))
+            yield (
+                f"Left out {counted(len(sizes), 'thing')} like {part.name!r} at {span} times its size. "
+                "--min-scale and --max-scale widen the search."
+            )
+        if others := len(scales) - len(sizes):
+            yield f"Left out {counted(others, 'thing')} like {part.name!r} but mirrored, or unlike in colour or detail."
 
 
 def _read(photos: Sequence[Path]) -> Generator[np.ndarray | InputError, None, None]:

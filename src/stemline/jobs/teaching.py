@@ -1,5 +1,6 @@
 """From a user's pictures to a part file."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -59,14 +60,23 @@ def teach_part(
         except InputError as error:
             raise InputError(f"{place}: {error}") from None
 
-    _, images, boxes, masks = zip(*chain.from_iterable(map(_on_belts, examples)), strict=True)
-    part = Part.teach(images, boxes, masks, negatives, name, search)
+    places, images, boxes, masks = zip(*chain.from_iterable(map(_on_belts, examples)), strict=True)
+    try:
+        part = Part.teach(images, boxes, masks, [image for _, image in negatives], name, search)
+    except InputError as error:
+        raise InputError(_named(str(error), places, [place for place, _ in negatives])) from None
     save_part(part, out, overwrite)
     if picture:
         with result_file(picture, overwrite) as scratch:
             write_image(scratch, draw_part(part))
     others = f" and {counted(len(negatives), 'picture')} of what it is not" if negatives else ""
     return [f"Taught {name!r} from {counted(len(examples), 'example')}{others}.", *describe_part(part)]
+
+
+def _named(message: str, examples: Sequence[str], negatives: Sequence[str]) -> str:
+    """Teaching knows its pictures by their numbers, and the user by their files."""
+    message = re.sub(r"^Negative example (\d+)", lambda found: negatives[int(found[1]) - 1], message)
+    return re.sub(r"^Example (\d+)", lambda found: f"{found[0]}, in {examples[int(found[1]) - 1]}", message)
 
 
 def _on_belts(example: Example) -> list[Example]:

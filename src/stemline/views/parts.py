@@ -14,12 +14,21 @@ from stemline.views.drawing import BLACK, WHITE, Colour, id_colour, label
 
 LEAST_SIDE_PX = 640  # a smaller picture is enlarged, to leave room for the lettering
 SUBPIXEL_BITS = 4
+GREY = (170, 170, 170)
 
 
 def draw_matches(
-    image: np.ndarray, parts: Sequence[Part], matches: Sequence[Match], region: Box | None = None, title: str = ""
+    image: np.ndarray,
+    parts: Sequence[Part],
+    matches: Sequence[Match],
+    impostors: Sequence[Match] = (),
+    region: Box | None = None,
+    title: str = "",
 ) -> np.ndarray:
-    """Each match's outline, an arrow along the taught picture's x, and its score; one colour a kind."""
+    """Each match's outline, an arrow along the taught picture's x, and its score; one colour a kind.
+
+    An impostor gets only a grey outline.
+    """
     times = math.ceil(LEAST_SIDE_PX / max(size_of(image)))
     canvas = cv2.resize(as_bgr(image), None, fx=times, fy=times, interpolation=cv2.INTER_CUBIC)
     zoom = max(max(size_of(canvas)) / 1000, 1)
@@ -33,6 +42,8 @@ def draw_matches(
         left, top, right, bottom = np.clip(region.as_xyxy(), 0, size_of(image) * 2) - 0.5
         stroke(np.array([(left, top), (right, top), (right, bottom), (left, bottom)]), WHITE, closed=True)
     kinds = {part.name: (part, id_colour(number)) for number, part in enumerate(parts, 2)}
+    for impostor in impostors:
+        stroke(impostor.place(kinds[impostor.part][0].outline), GREY, closed=True)
     for match in matches:
         part, colour = kinds[match.part]
         stroke(match.place(part.outline), colour, closed=True)
@@ -44,7 +55,14 @@ def draw_matches(
         text = f"{match.score:.2f}" + (f" {match.part}" if len(parts) > 1 else "")
         below = 24 * scale + 9 if math.sin(math.radians(match.angle_deg)) > -0.2 else -6
         label(canvas, text, times * match.x_px, times * match.y_px + below, colour, float(scale), centred=True)
-    label(canvas, title or f"{len(matches)} found", 0, 0, WHITE, 0.6 * zoom)
+    label(
+        canvas,
+        title or f"{len(matches)} found" + f", {len(impostors)} left out" * bool(impostors),
+        0,
+        0,
+        WHITE,
+        0.6 * zoom,
+    )
     return canvas
 
 
@@ -68,9 +86,11 @@ def describe_part(part: Part) -> list[str]:
     turn_deg, low, high = part.search.max_turn_deg, part.search.min_scale, part.search.max_scale
     turn = "at any angle" if turn_deg == 180 else f"within {turn_deg:g} degrees of the taught angle"
     scale = "at the taught size" if low == high == 1 else f"at {low:g} to {high:g} times the taught size"
+    faces = f"rigid, with {len(part.faces)} looks" if len(part.faces) > 1 else "rigid"
     symmetry = {0: "round, so it has no angle", 1: "none"}.get(part.symmetry)
     return [
         f"size       {size_text(part.size_px)} px",
+        f"kind       {'varied: the examples are alike, but not the same' if part.family else faces}",
         f"symmetry   {symmetry or f'looks the same every {360 / part.symmetry:.4g} degrees'}",
         f"threshold  a match needs a score of {part.min_score:.2f}",
         f"search     {turn}, {scale}",
