@@ -13,7 +13,7 @@ from stemline.line.rigid.harmonics import CELL_PX, CHANNELS, describe
 from stemline.line.rigid.pyramid import Pyramid
 
 TAPS = 160  # of a filter's weights, only the largest are used
-TURN_CELLS = 1.0  # how far its typical weight moves from one angle to the next
+TURN_CELLS = 1.25  # how far its typical weight moves from one angle to the next
 _ABREAST = 4 * LANES
 
 

@@ -28,11 +28,15 @@ SHOWN_COST = 2.0  # of calling a probe covered although it agrees
 
 
 class Details(NamedTuple):
-    """The judging probes, then some on flat places. `stakes` is what each counts for if it differs."""
+    """The judging probes, then some on flat places. `stakes` is what each counts for if it differs.
+
+    `rim` weighs those on the outline, and `bands` says which strip each lies in, for each of several directions.
+    """
 
     probes: Probes
     edge_count: int
     stakes: np.ndarray
+    rim: np.ndarray
     bands: np.ndarray
 
     @staticmethod
@@ -48,7 +52,9 @@ class Details(NamedTuple):
         along = (probes.centres * np.exp(1j * np.pi * np.arange(COVER_WAYS) / COVER_WAYS)[:, None]).real
         along -= along.min(axis=1, keepdims=True)
         bands = (along * (COVER_BANDS / (along.max(axis=1, keepdims=True) + 1))).astype(np.int64)
-        return Details(probes, len(edges.centres), stakes * (depths > RIM_PITCHES * edges.pitch_px), bands)
+        is_inner = depths > RIM_PITCHES * edges.pitch_px
+        rim = probes.weights * ~is_inner
+        return Details(probes, len(edges.centres), stakes * is_inner, rim / max(rim.sum(), 1e-9), bands)
 
     def penalties(self, scene: Pyramid, poses: np.ndarray) -> np.ndarray:
         """What each pose's score loses by the inner details that differ, beyond those that one cover would explain."""
@@ -57,7 +63,9 @@ class Details(NamedTuple):
         if (flats := verdicts[:, STRENGTH, self.edge_count :]).size:
             noise = np.sort(flats)[:, flats.shape[1] // 6, None]
             differing[:, self.edge_count :] = np.interp(flats - noise, (QUIET, LOUD), (0, 1))
-        return COST * np.maximum(unexplained(differing, self.probes.weights, self.stakes, self.bands) - FORGIVEN, 0)
+        left = unexplained(differing, self.probes.weights, self.stakes, self.bands)
+        # Where the outline itself fits poorly, as under a hard lamp, as much is expected of the details.
+        return COST * np.maximum(left - FORGIVEN - differing @ self.rim * self.stakes[: self.edge_count].sum(), 0)
 
 
 def _flat_places(picture: Picture, pitch_px: float) -> np.ndarray:

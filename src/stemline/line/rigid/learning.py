@@ -15,8 +15,8 @@ CELLS = 10  # across a square of the part's area
 FLOOR_SHARE = 0.15
 HEAPS = 24  # the part is seen so often on clutter and so often as it lay, and the clutter so often alone
 VARIATION = Variation(noise_sd=6, turn_deg=5, stretch=0.04)
-RIDGE = 1.0  # times the samples' mean power at one frequency and channel
-PEAK_VARIANCE_CELLS2 = 0.8
+RIDGE = 0.2  # times the samples' mean power at one frequency and channel
+PEAK_VARIANCE_CELLS2 = 0.4
 SPARE_CELLS = 2
 
 

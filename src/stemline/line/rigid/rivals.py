@@ -51,7 +51,9 @@ class Rival(NamedTuple):
         """Which sightings are the rival's."""
         own = Sightings.aligned(self.probes, scene, found.poses.copy(), 1)
         evidence = own.verdicts[:, PRESENCE] @ self.telltales + (1 - found.verdicts[:, PRESENCE]) @ self.own_telltales
-        return (own.ranks > found.ranks + LEAD) & (evidence >= CONVINCING * self.difference)
+        # A rival that has all of the face and more fits no better than it, and is known by its telltales alone.
+        lead = -LEAD if self.telltales.sum() > LEAD > self.own_telltales.sum() else LEAD
+        return (own.ranks > found.ranks + lead) & (evidence >= CONVINCING * self.difference)
 
 
 def mirror_images(pattern: Pattern, min_score: float) -> tuple[Picture, ...]:

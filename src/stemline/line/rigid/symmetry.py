@@ -24,11 +24,7 @@ class Symmetry(NamedTuple):
         pivots = {folds: pivot for folds in range(2, MOST_FOLDS + 1) if (pivot := _pivot(pattern, folds)) is not None}
         if {2, 3, 5, 7} <= pivots.keys():
             return Symmetry(0, pivots[2])
-        for folds in reversed(pivots):
-            divisors = [divisor for divisor in range(2, folds + 1) if folds % divisor == 0]
-            if all(divisor in pivots for divisor in divisors):
-                return Symmetry(folds, pivots[divisors[0]])
-        return Symmetry()
+        return Symmetry(*max(pivots.items())) if pivots else Symmetry()
 
     def straighten(self, poses: np.ndarray) -> np.ndarray:
         """Of the poses that look alike, the least turned."""
@@ -41,14 +37,15 @@ class Symmetry(NamedTuple):
 
 
 def _pivot(pattern: Pattern, folds: int) -> complex | None:
-    """The point about which one fold of a turn leaves the pattern as it is, if there is one."""
-    probes, picture, turn = pattern.judging, pattern.picture, np.exp(1j * math.tau / folds)
-    poses = pattern.turned_in_place(np.array([turn]))
-    align(pattern.catching, picture.pyramid, poses, 6)
-    agreement = align(probes, picture.pyramid, poses, 8)[0, AGREEMENT]
-    centre, found_turn = poses[0]
+    """The point about which every fold of a turn leaves the pattern as it is, if there is one."""
+    probes, picture, turns = pattern.judging, pattern.picture, np.exp(1j * math.tau * np.arange(1, folds) / folds)
+    widest = pattern.turned_in_place(turns[folds // 2 - 1, None])
+    for stage in (pattern.catching, probes):
+        align(stage, picture.pyramid, widest, 8)
+    pivot = complex((widest[0, 0] - picture.centre) / (1 - widest[0, 1]))
+    agreement = align(probes, picture.pyramid, np.column_stack([picture.centre + pivot * (1 - turns), turns]), 0)[
+        :, AGREEMENT
+    ]
     # One keyway is enough to make the angle matter.
     has_mark = ((agreement < 0.3) & (probes.weights > FAINT_SHARE * probes.weights.max())).any()
-    if has_mark or agreement @ probes.weights < SAME_SCORE or abs(found_turn - turn) > min(0.03, 3 / folds**2):
-        return None
-    return complex((centre - picture.centre) / (1 - found_turn))
+    return None if has_mark or (agreement @ probes.weights).min() < SAME_SCORE else pivot
