@@ -17,10 +17,10 @@ from stemline.line.rigid.probes import Probes
 from stemline.line.rigid.pyramid import Pyramid
 
 RIM_PITCHES = 2.5  # edges this near the outline may be lost to a neighbour that touches
-FLATS, FLAT_WEIGHT = 48, 0.5
+FLATS, FLAT_WEIGHT = 48, 0.65
 QUIET, LOUD = 0.2, 0.5  # the contrast of a flat place, as a share of that of the part's edges
 LEAST_CONTRAST = 100.0  # of a step of 50 greys: beside fainter edges, mere dirt would be loud
-FORGIVEN, COST = 0.03, 3.0
+FORGIVEN, COST = 0.04, 2.2
 COVER_WAYS, COVER_BANDS = 12, 24
 RAGGED_SHARE = 0.2  # of a cover, what may stick out of its strip
 LEAST_COVER = 0.02
