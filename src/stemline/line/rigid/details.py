@@ -20,7 +20,7 @@ RIM_PITCHES = 2.5  # edges this near the outline may be lost to a neighbour that
 FLATS, FLAT_WEIGHT = 48, 0.65
 QUIET, LOUD = 0.2, 0.5  # the contrast of a flat place, as a share of that of the part's edges
 LEAST_CONTRAST = 100.0  # of a step of 50 greys: beside fainter edges, mere dirt would be loud
-FORGIVEN, COST = 0.04, 2.2
+FORGIVEN, COST, SWEEPING_COST = 0.03, 1.2, 8.0
 COVER_WAYS, COVER_BANDS = 12, 24
 RAGGED_SHARE = 0.2  # of a cover, what may stick out of its strip
 LEAST_COVER = 0.02
@@ -65,7 +65,9 @@ class Details(NamedTuple):
             differing[:, self.edge_count :] = np.interp(flats - noise, (QUIET, LOUD), (0, 1))
         left = unexplained(differing, self.probes.weights, self.stakes, self.bands)
         # Where the outline itself fits poorly, as under a hard lamp, as much is expected of the details.
-        return COST * np.maximum(left - FORGIVEN - differing @ self.rim * self.stakes[: self.edge_count].sum(), 0)
+        left = np.maximum(left - FORGIVEN - differing @ self.rim * self.stakes[: self.edge_count].sum(), 0)
+        # Real parts differ here and there, as in their solder. Another thing differs in much of what it has.
+        return left * (COST + SWEEPING_COST * left / max(self.stakes.sum(), 0.2))
 
 
 def _flat_places(picture: Picture, pitch_px: float) -> np.ndarray:
