@@ -94,7 +94,7 @@ def _lay(stage: Stage, load: Sequence[Shape], spacing: float) -> list[Placed]:
             x = behind + rng.uniform(0, 0.6) * spacing
         rider = Placed(shape, -stage.forward * x, lane, angle_deg, part_id=part_id)
         outline = rider.outline().astype(np.float32)
-        while any(cv2.intersectConvexConvex(outline, other)[0] > 0 for other in outlines[-24:]):
+        while any(cv2.intersectConvexConvex(outline, other)[0] > 0 for other in outlines[-80:]):
             rider = rider._replace(x=rider.x - 2 * stage.forward)
             outline[:, 0] -= 2 * stage.forward
         riders.append(rider)
