@@ -37,10 +37,10 @@ class BeltStep(NamedTuple):
 class BeltMotion:
     """Patches vote for a shift, each by its contrast and by how often its place has moved with the belt.
 
-    `thing_px` is the width of the thinnest thing that matters. `heading` is a unit vector roughly along the belt.
+    `thing_px` is the width of the thinnest thing that matters. `heading`, x + iy, is roughly along the belt, or 0.
     """
 
-    def __init__(self, thing_px: float = 90, heading: np.ndarray | None = None, speed_px_s: float | None = None):
+    def __init__(self, thing_px: float = 90, heading: complex = 0, speed_px_s: float | None = None):
         self.axis: np.ndarray | None = None  # a unit vector, once it is sure
         self.velocity_px_s = np.zeros(2)
         self.cruise_px_s = speed_px_s or 0.0  # the speed at which it has lately run
@@ -132,9 +132,8 @@ class BeltMotion:
     def _further(self, vote: "_Vote") -> np.ndarray:
         if self.axis is None:
             peaks = likely_shifts(vote.now, vote.before, vote.corners[vote.changed], 8)
-            if self._heading is not None:
-                peaks = peaks[np.abs(peaks @ self._heading) >= 0.7 * np.linalg.norm(peaks, axis=1)]
-            return peaks
+            turned = (peaks @ (1, 1j)) * self._heading.conjugate()
+            return peaks[np.abs(turned.real) >= 0.7 * np.abs(turned)]
         reach = int(np.abs(self.axis) @ self.small.shape[1::-1]) - 2 * PATCH
         aside = self._shift - self.axis * (self._shift @ self.axis)
         return np.rint(aside + np.arange(-reach, reach + 1)[:, None] * self.axis).astype(int)

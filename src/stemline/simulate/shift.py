@@ -3,6 +3,7 @@
 from bisect import bisect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import cv2
@@ -12,6 +13,8 @@ from pydantic import Field
 
 from stemline.core.boxes import Box
 from stemline.core.settings import Settings
+from stemline.line.events import Event
+from stemline.scoring.counts import CountScore, score_count
 from stemline.simulate.belt import BeltVideo, Line, Placed
 from stemline.simulate.belt_camera import Camera
 from stemline.simulate.belt_parts import KINDS, make_arm, make_part
@@ -55,6 +58,23 @@ class Shift:
     examples: list[Example]
     parts: dict[int, str]
     strangers: list[int]
+
+    def score(self, events: Sequence[Event]) -> CountScore:
+        return score_count([(event, self.thing_at(event)) for event in events], self.parts, self.strangers)
+
+    def thing_at(self, event: Event) -> int | None:
+        """The id of what lies where the event happened, hidden or not."""
+        line, size = self.video.line, self.video.size
+        view, travel = line.camera(event.time_s).image_from_line(size), line.travel(event.time_s)
+        if event.x_px is None or event.y_px is None:
+            return None
+        x, y, _ = np.linalg.solve(view, (event.x_px, event.y_px, 1))
+        apart = np.hypot(*(self._places - (x - travel, y)).T)
+        return int(apart.argmin()) if apart.min() < line.riders[apart.argmin()].shape.radius else None
+
+    @cached_property
+    def _places(self) -> np.ndarray:
+        return np.array([(rider.x, rider.y) for rider in self.video.line.riders])
 
 
 def simulate_shift(settings: ShiftSettings | None = None) -> Shift:

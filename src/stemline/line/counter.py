@@ -1,0 +1,227 @@
+"""Counting the parts that a belt carries across a gate."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from stemline.core.errors import InputError
+from stemline.core.frame import Frame, size_of
+from stemline.core.state import State
+from stemline.line.counting.cover import Cover
+from stemline.line.counting.doubts import Doubts
+from stemline.line.counting.gate import HEADINGS, Gate, check_gate, length_px
+from stemline.line.counting.kinds import Kinds
+from stemline.line.counting.memory import Memory
+from stemline.line.counting.tally import Tally
+from stemline.line.events import CountSettings, CountView, Event, PartTrack
+from stemline.line.finder import Finder
+from stemline.line.match import Match
+from stemline.line.part import Part
+from stemline.motion.belt import BeltMotion
+from stemline.tracking.belt import BeltTracks, Sightings
+from stemline.tracking.tracker import Tracker
+
+KEYFRAME_VIEWS = 1 / 11
+KEYFRAME_S = 0.5
+REMEMBERED_BREADTHS = 0.4
+
+
+class Counter:
+    """Counts each part once as its centre crosses the gate. `memory` is that of a Counter that this one replaces."""
+
+    def __init__(
+        self, parts: Part | Sequence[Part], settings: CountSettings | None = None, memory: dict[str, Any] | None = None
+    ) -> None:
+        self.settings = settings = settings or CountSettings()
+        self._finder = Finder([parts] if isinstance(parts, Part) else parts)
+        self._kinds = Kinds(self._finder.parts)
+        self._memory = Memory.read(memory)
+        self._heading = HEADINGS[settings.direction] if settings.direction else 0j  # forward along the belt
+        self._motion = BeltMotion(self._kinds.breadth_px, self._heading, settings.speed_px_s)
+        self._doubts = Doubts(settings, self._motion)
+        self._tally = Tally(self._kinds)
+        self._tracks = BeltTracks((0, 0))
+        self._tracker = Tracker(self._tracks, min_sightings=1)
+        self._gate: Gate | None = None
+        self._frame: Frame | None = None
+        self._keyframe_s, self._keyframe_travel, self._sure = -np.inf, 0j, True
+
+    @property
+    def totals(self) -> dict[str, int]:
+        """The net count of each kind."""
+        return dict(self._tally.totals)
+
+    @property
+    def unknowns(self) -> int:
+        return self._tally.unknowns
+
+    def update(self, frame: Frame | np.ndarray | tuple[np.ndarray, float], time_s: float | None = None) -> CountView:
+        """Give a Frame, or an image and its time in seconds."""
+        frame = _as_frame(frame, time_s)
+        step = self._motion.update(frame, self._riders())
+        if first := self._frame is None:
+            self._begin(frame)
+        self._frame = frame
+        self._tracks.move(complex(*step.moved_px))
+        self._sure &= step.state != State.LOST and not step.ambiguous
+        doubts = list(self._doubts.of_step(step, self._view_px() - 2 * self._kinds.reach_px, len(self._riders())))
+        if self._wants_keyframe(frame.time_s, step.state):
+            self._look(frame)
+        else:
+            self._check_at_gate(frame.left)
+        if first:
+            self._recall()
+            doubts += self._doubts.of_even_row(self._riders(all_parts=True))
+        self._aim()
+        events = [Event("doubt", frame.time_s, reason=reason) for reason in doubts] + self._crossings(last=False)
+        gate = self._gate.as_segment() if self._gate else self.settings.gate
+        state = State.LOST if step.state == State.LOST else State.TRACKED
+        speed_x, speed_y = self._motion.velocity_px_s.tolist()
+        return CountView(events, self._in_view(), state, gate, (speed_x, speed_y))
+
+    def finish(self) -> list[Event]:
+        """Decide what is still open: parts that have only just crossed, or are hidden, or lie just behind the gate."""
+        if self._frame is None:
+            return []
+        if self._keyframe_s < self._frame.time_s:
+            self._look(self._frame)
+        self._aim(last=True)
+        return self._crossings(last=True)
+
+    def memory(self) -> dict[str, Any]:
+        """Plain values, with which a new Counter keeps the direction and does not count the part on the gate again."""
+        if self._frame is None:
+            return self._memory.model_dump(mode="json")
+        table, points, names, near = self._tracks.table, self._tracks.points(), self._kinds.names, []
+        if self._gate:
+            classes, by_gate = self._tracker.ledger["class_id"], np.abs(self._gate.past_px(points)) < table["reach"]
+            for row in np.flatnonzero(by_gate & (classes < len(names))).tolist():
+                x, y = round(points[row].real, 1), round(points[row].imag, 1)
+                near.append((names[classes[row]], x, y, bool(table["side"][row] > 0)))
+        heading = (self._heading.real, self._heading.imag) if self._tally.has_begun else None
+        owed = dict(zip(names, self._tally.owed, strict=False))
+        return Memory(size=self._tracks.size, heading=heading, owed=owed, near=near).model_dump(mode="json")
+
+    def _begin(self, frame: Frame) -> None:
+        size = self._tracks.size = size_of(frame.left)
+        check_gate(self.settings, size)
+        self._cover = Cover(self._motion.small, self._motion.step_px, self._kinds.breadth_px)
+        if self._memory.size != size:  # of another camera
+            self._memory = Memory()
+        heading = complex(*self._memory.heading or (0, 0))
+        if heading and (not self._heading or (heading / self._heading).real > 0.5):
+            self._heading = self._heading or heading / abs(heading)
+            self._tally.owed[:-1] = [self._memory.owed.get(name, 0) for name in self._kinds.names]
+            self._tally.has_begun = Gate.across(self._heading, size, self.settings.gate) is not None
+        if self._heading:
+            self._gate = Gate.across(self._heading, size, self.settings.gate)
+
+    def _recall(self) -> None:
+        """Put the parts by the gate on the side that they were left on."""
+        table, names = self._tracks.table, self._kinds.names
+        for name, x, y, counted in self._memory.near if self._tally.has_begun else ():
+            if name in names and len(table):
+                apart = np.abs(table["point"] - complex(x, y)) / table["breadth"]
+                apart[table["class_id"] != names.index(name)] = np.inf
+                if apart.min() < REMEMBERED_BREADTHS:
+                    track = table[apart.argmin()]
+                    track["side"], track["told"] = (1, names.index(name)) if counted else (-1, -1)
+                    track["moves"] = True
+
+    def _view_px(self) -> float:
+        return length_px(self._heading, self._tracks.size) if self._heading else min(self._tracks.size)
+
+    def _wants_keyframe(self, time_s: float, state: State) -> bool:
+        ran = abs(self._tracks.travel - self._keyframe_travel) > KEYFRAME_VIEWS * self._view_px()
+        return ran or state == State.LOST or time_s - self._keyframe_s >= KEYFRAME_S
+
+    def _look(self, frame: Frame) -> None:
+        """Search the whole picture, for parts and for anything else."""
+        tracks, kinds, cover = self._tracks, self._kinds, self._cover
+        matches, impostors = self._finder.look(frame.left)
+        seen = kinds.of_matches(matches, impostors)
+        tracks.move(tracks.slip(seen, self._sure))
+        patches = cover.update(self._motion.small, tracks.travel, kinds.outlines(matches + impostors), self._heading)
+        tracks.table["shown"] = cover.shown(tracks.points(), tracks.table["breadth"])
+        self._tracker.update(Sightings(np.concatenate([seen, kinds.of_patches(patches, self._view_px())])))
+        for row in np.flatnonzero(np.isnan(tracks.table["origin"])):
+            track = tracks.table[row]
+            track["origin"] = cover.origin(track["point"], track["breadth"])
+        self._keyframe_s, self._keyframe_travel, self._sure = frame.time_s, tracks.travel, True
+
+    def _check_at_gate(self, image: np.ndarray) -> None:
+        """Look, with no search, for the parts that should have crossed by now."""
+        if not self._gate:
+            return
+        tracks, ledger, points = self._tracks, self._tracker.ledger, self._tracks.points()
+        due = self._tally.due(tracks, self._gate, points)
+        if not due.any():
+            return
+        due &= (ledger["class_id"] < len(self._kinds.names)) & (tracks.table["unseen"] < 2)
+        rows = np.flatnonzero(due & (tracks.outside_px(points) < 0))
+        expected = [self._kinds.match(tracks.table[n], complex(points[n]), ledger["class_id"][n]) for n in rows]
+        found = self._finder.check(image, expected) if expected else []
+        tracks.note(rows[[match is not None for match in found]], self._kinds.of_matches([m for m in found if m]))
+
+    def _aim(self, last: bool = False) -> None:
+        """Forward is the way that things are first seen to ride. It is open to change until one has crossed."""
+        if self._tally.has_begun and self._motion.axis is not None:
+            return
+        table = self._tracks.table
+        riders = table[table["rides"] | (last & ~table["vague"])]
+        went = complex((riders["point"] - riders["first_point"]).sum())
+        if self._tally.has_begun or self.settings.direction:
+            if self._tally.has_begun and abs(went) > 2 * self._kinds.breadth_px:
+                self._motion.settle(np.array([went.real, went.imag]) / abs(went))
+            return
+        if abs(went) <= 2 * len(riders):
+            went = self._tracks.travel if self._motion.axis is not None else 0
+        gate = Gate.across(went, self._tracks.size, self.settings.gate) if went else None
+        if gate and gate != self._gate:
+            self._gate, table["side"] = gate, 0
+        self._heading = went / abs(went) if went else self._heading
+
+    def _crossings(self, last: bool) -> list[Event]:
+        if not (self._gate and self._frame):
+            return []
+        return self._tally.crossings(self._tracker, self._gate, self._frame.left, self._frame.time_s, last)
+
+    def _riders(self, all_parts: bool = False) -> np.ndarray:
+        """(N, 3) x, y and radius of the things that were on the belt at the last keyframe."""
+        table = self._tracks.table
+        kept = (table["unseen"] == 0) & (~table["vague"] if all_parts else table["rides"])
+        points = self._tracks.points()[kept]
+        return np.stack([points.real, points.imag, table["reach"][kept]], axis=1)
+
+    def _in_view(self) -> list[PartTrack]:
+        table, ledger, points, names = (
+            self._tracks.table,
+            self._tracker.ledger,
+            self._tracks.points(),
+            self._kinds.names,
+        )
+        rows = (
+            (ledger["class_id"] < len(names)) & (ledger["misses_in_a_row"] < 2) & (self._tracks.outside_px(points) < 0)
+        )
+        columns = [ledger["track_id"], ledger["class_id"], points, table["angle_deg"], table["scale"]]
+        columns += (table["confidence"], table["unseen"] > 0, (table["side"] > 0) & (table["told"] >= 0))
+        return [
+            PartTrack(
+                track_id,
+                Match._make((p.real, p.imag, *pose, names[kind])),
+                State.OCCLUDED if hidden else State.TRACKED,
+                counted,
+            )
+            for track_id, kind, p, *pose, hidden, counted in zip(*(c[rows].tolist() for c in columns), strict=True)
+        ]
+
+
+def _as_frame(frame: Frame | np.ndarray | tuple[np.ndarray, float], time_s: float | None) -> Frame:
+    if isinstance(frame, Frame):
+        return frame
+    if isinstance(frame, tuple):
+        frame, time_s = frame[:2]
+    if time_s is None:
+        raise InputError("A counter needs each image's time. Give a Frame, or the image and its time in seconds.")
+    return Frame(frame, None, time_s)

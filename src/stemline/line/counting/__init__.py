@@ -1,0 +1,1 @@
+"""The steps of counting, which `Counter` puts together."""

@@ -1,0 +1,178 @@
+"""What covers the belt: known things, and patches of anything else. All of it is in the motion's small picture."""
+
+from collections import deque
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from stemline.core.compute import kernel
+
+BARE, COVERED, KNOWN, OUTSIDE = range(4)
+CELL = 4
+LEAST_CONTRAST = 0.12  # as a share of the belt's brightness
+THING_CONTRAST = 0.17
+DARKEST = 24  # grey levels added to that brightness, so that noise on a black belt is no contrast
+FIXED_AFTER = 24  # keyframes on a running belt
+REMEMBERED = 40
+SQUARE = np.ones((3, 3), np.uint8)
+PROBES = np.array([0, *(0.2 * np.exp(2j * np.pi * np.arange(4) / 4)), *(0.4 * np.exp(2j * np.pi * np.arange(8) / 8))])
+
+
+class Patch(NamedTuple):
+    """In pixels of the image. An `open` one touches a rail or the image's side, as an arm does."""
+
+    point: complex
+    breadth: float
+    reach: float
+    open: bool
+
+
+class Cover:
+    """Belt is what has the commonest colour of the places where things move, allowing for uneven light."""
+
+    def __init__(self, small: np.ndarray, step_px: int, breadth_px: float) -> None:
+        self._step_px, self._breadth = step_px, breadth_px / step_px
+        self._before, self._travel = small, 0j
+        self._covered_for = np.full(small.shape[:2], FIXED_AFTER, np.uint8)
+        y, x = np.ogrid[-1 : 1 : len(small[::CELL]) * 1j, -1 : 1 : small[:, ::CELL].shape[1] * 1j]
+        self._central = (0.03 * np.exp(-4 * (x**2 + y**2))).astype(np.float32)
+        self._busy = np.zeros_like(self._central)
+        self._past: deque[tuple[complex, np.ndarray]] = deque(maxlen=REMEMBERED)
+        self._labels = np.zeros(small.shape[:2], np.uint8)
+
+    def update(self, small: np.ndarray, travel: complex, outlines: Sequence[np.ndarray], axis: complex) -> list[Patch]:
+        """`outlines` are those of the things that were matched. `axis` is along the belt, or 0."""
+        if small.shape != self._before.shape:  # grey frames among coloured ones
+            self._before = small
+        known = self._drawn(outlines)
+        changed = contrast(small, self._before) > LEAST_CONTRAST
+        ran = not self._past or abs(travel - self._past[-1][0]) > 0.02 * max(small.shape) * self._step_px
+        if changed.mean() < 0.6:  # else the light has changed
+            moving = cv2.blur(changed[::CELL, ::CELL].astype(np.float32), (5, 5))
+            self._busy = np.maximum((1 - 0.02 * ran) * self._busy, np.minimum(4 * moving, 1))
+        unlike = contrast(small, self._belt(small, known))
+        rough = np.quantile(unlike[::CELL, ::CELL][self._is_belt], 0.5) if self._is_belt.any() else 0
+        covered = (unlike > max(LEAST_CONTRAST, 4 * rough)) & (known == 0)
+        self._covered_for = np.minimum(self._covered_for + ran, FIXED_AFTER).astype(np.uint8) * covered
+        fixed = self._covered_for == FIXED_AFTER
+        self._labels = known + covered
+        self._before, self._travel = small, travel
+        if ran:
+            self._past.append((travel, self._labels))
+        return self._patches(covered & (changed | ~fixed), fixed, unlike, axis)
+
+    def shown(self, points: np.ndarray, breadths: np.ndarray) -> np.ndarray:
+        """The share of each place that no unknown thing covers."""
+        return (self._probe(self._labels, points, breadths) != COVERED).mean(axis=1)
+
+    def origin(self, point: complex, breadth: float) -> complex:
+        """Where a thing that is first seen now was, when it last cannot have been under cover.
+
+        That is where its place on the belt came into view, or was last seen bare, or was when the pictures began.
+        """
+        origin = point
+        for travel, labels in reversed(self._past):
+            if labels is self._labels:
+                continue
+            origin = point + travel - self._travel
+            probes = self._probe(labels, np.array([origin]), np.array([breadth]))[0]
+            if probes[0] == OUTSIDE or (probes == COVERED).mean() < 0.2:
+                break
+        return origin
+
+    def _probe(self, labels: np.ndarray, points: np.ndarray, breadths: np.ndarray) -> np.ndarray:
+        probes = (points[:, None] + breadths[:, None] * PROBES) / self._step_px
+        x, y = np.floor(probes.real).astype(int), np.floor(probes.imag).astype(int)
+        inside = (x >= 0) & (x < labels.shape[1]) & (y >= 0) & (y < labels.shape[0])
+        return np.where(inside, labels[y * inside, x * inside], OUTSIDE)
+
+    def _drawn(self, outlines: Sequence[np.ndarray]) -> np.ndarray:
+        """With a rim for their shadows and their sides."""
+        known, rim = np.zeros(self._before.shape[:2], np.uint8), 2 * round(1 + 0.06 * self._breadth) + 1
+        for outline in outlines:
+            corners = (16 * ((outline + 0.5) / self._step_px - 0.5)).astype(np.int32)
+            cv2.fillConvexPoly(known, corners, KNOWN, shift=4)
+        return cv2.dilate(known, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (rim, rim)))
+
+    def _belt(self, small: np.ndarray, known: np.ndarray) -> np.ndarray:
+        """The colour that the bare belt would have at each pixel."""
+        cells, free = np.ascontiguousarray(small[::CELL, ::CELL]), known[::CELL, ::CELL] == 0
+        weights = (self._busy + self._central) * free
+        colour = commonest(cells[::2, ::2].reshape(-1, cells.shape[2]), weights[::2, ::2].ravel())
+        belt = np.broadcast_to(colour, cells.shape).copy()
+        for _ in range(3):
+            self._is_belt = (contrast(cells, belt) < LEAST_CONTRAST) & free
+            share = (self._is_belt + np.float32(1e-3))[..., None]
+            both = np.concatenate([np.where(self._is_belt[..., None], cells, colour) * share, share], axis=2)
+            both = cv2.blur(cv2.blur(both, (9, 9)), (7, 7))
+            belt = both[..., :-1] / both[..., -1:]
+        return cv2.resize(belt, small.shape[1::-1]).reshape(small.shape)
+
+    def _patches(self, loose: np.ndarray, fixed: np.ndarray, unlike: np.ndarray, axis: complex) -> list[Patch]:
+        """Seams are thin or run from side to side, and stains and shadows are faint or have no sharp edge."""
+        solid = cv2.morphologyEx(
+            cv2.morphologyEx(loose.view(np.uint8), cv2.MORPH_CLOSE, SQUARE), cv2.MORPH_OPEN, SQUARE
+        )
+        solid = cv2.morphologyEx(solid, cv2.MORPH_CLOSE, SQUARE, iterations=2, borderType=cv2.BORDER_REPLICATE)
+        walls = cv2.dilate(cv2.morphologyEx(fixed.view(np.uint8), cv2.MORPH_OPEN, SQUARE), SQUARE)
+        walls[[0, -1]] = walls[:, [0, -1]] = 1
+        steps, patches = cv2.morphologyEx(unlike, cv2.MORPH_GRADIENT, SQUARE), []
+        for contour in cv2.findContours(solid, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]:
+            moments = cv2.moments(cv2.convexHull(contour))
+            if moments["m00"] < max(9, (0.2 * self._breadth) ** 2):
+                continue
+            x, y = contour[:, 0].T
+            rim, touches = x + 1j * y, walls[y, x] > 0
+            if touches.any() and _is_cut(rim, touches, axis):
+                continue
+            inside = np.sort(unlike[y.min() : y.max() + 1, x.min() : x.max() + 1], axis=None)
+            strength = inside[-len(inside) // 8]
+            if strength < THING_CONTRAST or np.median(steps[y, x]) < min(0.45 * strength, 0.2):
+                continue
+            middle = complex(moments["m10"], moments["m01"]) / moments["m00"]
+            point = (middle + 0.5 + 0.5j) * self._step_px - 0.5 - 0.5j
+            sizes = (np.sqrt(moments["m00"]) + 1) * self._step_px, np.abs(rim - middle).max() * self._step_px
+            patches.append(Patch(point, *sizes, bool(touches.any())))
+        return patches
+
+
+def _is_cut(rim: np.ndarray, touches: np.ndarray, axis: complex) -> bool:
+    """Whether a patch that touches a wall is not yet wholly in view, or reaches right across the belt."""
+    if not axis:
+        return True
+    along, across = (rim / axis).real, (rim / axis).imag
+    first, last, left, right = (touches[v <= v.min() + 1].mean() for v in (along, -along, across, -across))
+    return bool(max(first, last) > 0.7 or min(left, right) > 0.3)
+
+
+@kernel
+def contrast(picture: np.ndarray, ground: np.ndarray) -> np.ndarray:
+    """max over channels |picture - ground| / (mean over channels of ground + DARKEST)"""
+    height, width, channels = picture.shape
+    result = np.empty((height, width), np.float32)
+    for y in range(height):
+        for x in range(width):
+            largest = total = np.float32(0)
+            for channel in range(channels):
+                largest = max(largest, abs(picture[y, x, channel] - ground[y, x, channel]))
+                total += ground[y, x, channel]
+            result[y, x] = largest * channels / (total + DARKEST * channels)
+    return result
+
+
+@kernel
+def commonest(colours: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The colour with the most weight of others within LEAST_CONTRAST of it, among every third."""
+    best, most = 0, -1.0
+    for n in range(0, len(colours), 3):
+        room, near = LEAST_CONTRAST * (colours[n].mean() + DARKEST), 0.0
+        for other in range(len(colours)):
+            apart = np.float32(0)
+            for channel in range(colours.shape[1]):
+                apart = max(apart, abs(colours[n, channel] - colours[other, channel]))
+            near += weights[other] * max(1 - (apart / room) ** 2, 0)
+        if near > most:
+            best, most = n, near
+    return colours[best]

@@ -1,0 +1,65 @@
+"""The classes of what is seen on the belt: each kind of part, an impostor of each kind, and anything else."""
+
+import math
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from stemline.line.counting.cover import Patch
+from stemline.line.match import Match
+from stemline.line.part import Part
+from stemline.tracking.belt import MOVED, SIGHTING
+
+PATCH_VOTE = 0.6  # a match outvotes two of them
+PROOF_VIEWS = 0.14  # how far a patch must ride; twice that if it may be a hand
+MARGINAL = 0.15  # of the way from a part's least score to 1
+
+
+class Kinds:
+    def __init__(self, parts: Sequence[Part]) -> None:
+        self.parts, self.names = parts, [part.name for part in parts]
+        self.other = 2 * len(parts)
+        self._breadths = [min(cv2.minAreaRect(part.outline.astype(np.float32))[1]) for part in parts]
+        self._reaches = [float(np.linalg.norm(part.outline, axis=1).max()) for part in parts]
+        self.breadth_px = min(b * part.search.min_scale for b, part in zip(self._breadths, parts, strict=True))
+        self.reach_px = max(r * part.search.max_scale for r, part in zip(self._reaches, parts, strict=True))
+
+    def of_matches(self, matches: Sequence[Match], impostors: Sequence[Match] = ()) -> np.ndarray:
+        rows = []
+        for n, (x, y, angle_deg, scale, score, name) in enumerate([*matches, *impostors]):
+            kind, false = self.names.index(name), n >= len(matches)
+            breadth, reach, folds = scale * self._breadths[kind], scale * self._reaches[kind], self.parts[kind].symmetry
+            pose = (angle_deg, 360 / folds if folds else 0, scale)
+            vote = (kind + false * len(self.parts), 1)
+            rows.append((complex(x, y), breadth, reach, *pose, score, *vote, False, 2 * MOVED * breadth))
+        return np.array(rows, SIGHTING)
+
+    def of_patches(self, patches: Sequence[Patch], view_px: float) -> np.ndarray:
+        proof = PROOF_VIEWS * view_px
+        rows = [
+            (*patch[:3], 0, 0, 1, 0, self.other, PATCH_VOTE * (not patch.open) or 0.1, True, proof * (1 + patch.open))
+            for patch in patches
+        ]
+        return np.array(rows, SIGHTING)
+
+    def match(self, track: np.void, point: complex, class_id: int) -> Match:
+        pose = (float(track[name]) for name in ("angle_deg", "scale", "confidence"))
+        return Match._make((point.real, point.imag, *pose, self.names[class_id % len(self.names)]))
+
+    def outlines(self, matches: Sequence[Match]) -> list[np.ndarray]:
+        return [match.place(self.parts[self.names.index(match.part)].outline) for match in matches]
+
+    def is_marginal(self, class_id: int, score: float) -> bool:
+        least = self.parts[class_id].min_score
+        return score < least + MARGINAL * (1 - least)
+
+    def reason(self, class_id: int, track: np.void) -> str:
+        """What is known of a thing that is no part."""
+        if class_id == self.other:
+            return f"not a taught part: something about {2 * track['reach']:.0f} px long"
+        part, scale = self.parts[class_id - len(self.parts)], float(track["scale"])
+        nearest = min(max(scale, part.search.min_scale), part.search.max_scale)
+        if abs(math.log(scale / nearest)) > 0.04:
+            return f"like {part.name}, but {scale:.2f} times its size"
+        return f"like {part.name}, but mirrored, of another colour or with other details"
