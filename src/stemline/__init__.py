@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from stemline.io.calibrations import load_rig
     from stemline.io.parts import load_part, save_part
     from stemline.io.recordings import open_recording
+    from stemline.line.counter import Counter
+    from stemline.line.events import CountSettings
     from stemline.line.finder import Finder
     from stemline.line.match import Match, SearchSettings
     from stemline.line.part import Part
@@ -35,6 +37,8 @@ if TYPE_CHECKING:
 __all__ = [
     "Area",
     "Box",
+    "CountSettings",
+    "Counter",
     "Detections",
     "Finder",
     "Follower",
@@ -71,6 +75,8 @@ __all__ = [
 _HOMES = {
     "Area": "forest.stand",
     "Box": "core.boxes",
+    "CountSettings": "line.events",
+    "Counter": "line.counter",
     "Detections": "core.boxes",
     "Finder": "line.finder",
     "Follower": "filters.follower",
