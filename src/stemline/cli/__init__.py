@@ -21,6 +21,8 @@ COMMANDS = [
     "detect",
     "depth",
     "follow",
+    "count",
+    "totals",
     "teach",
     "locate",
     "train",

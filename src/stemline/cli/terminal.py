@@ -1,6 +1,7 @@
 """What the commands share: options, messages, progress and Ctrl-C."""
 
 import json
+import os
 import signal
 import sys
 import threading
@@ -10,6 +11,8 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
+
+from stemline.core.errors import OutputError
 
 Out = Annotated[Path, typer.Option(help="The folder for the results.", show_default=False)]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace results that the folder already holds.")]
@@ -46,6 +49,24 @@ def print_outcomes(outcomes: Iterable[dict[str, Any] | Exception]) -> None:
             complain("error", str(outcome))
             failed = True
     raise typer.Exit(int(failed))
+
+
+class Stdout:
+    """Rows for a reader who may leave early, as `head` does."""
+
+    def __init__(self) -> None:
+        self._file = sys.stdout  # a progress bar would divert it
+        self.is_seen, self.is_closed = self._file.isatty(), False
+
+    def show(self, text: str) -> None:
+        try:
+            self._file.write(text)
+            self._file.flush()
+        except OSError as error:
+            self.is_closed = True
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self._file.fileno())  # or Python tries again as it exits
+            if not isinstance(error, BrokenPipeError):
+                raise OutputError(f"The results cannot be written to stdout: {error.strerror}.") from None
 
 
 def announce_compiling() -> None:

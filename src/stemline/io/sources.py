@@ -86,7 +86,7 @@ class Video:
                         start_s = stamp_s if start_s is None else start_s
                         time_s, done = max(stamp_s - start_s, time_s), done + 1
                         if done > start:
-                            yield time_s, _upright(frame)
+                            yield time_s, upright(frame)
             except av.FFmpegError:
                 damaged = True
         short = packets < self.count if self.count else time_s * (1 + 2 / max(done - 1, 1)) < 0.99 * self._duration_s
@@ -108,7 +108,7 @@ class Video:
         return container
 
 
-def _upright(frame: av.VideoFrame) -> np.ndarray:
+def upright(frame: av.VideoFrame) -> np.ndarray:
     image, turns = frame.to_ndarray(format="bgr24"), round(frame.rotation / 90) % 4
     if turns:  # faster than a copy of np.rot90's view
         return cv2.rotate(image, (cv2.ROTATE_90_COUNTERCLOCKWISE, cv2.ROTATE_180, cv2.ROTATE_90_CLOCKWISE)[turns - 1])

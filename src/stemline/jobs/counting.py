@@ -1,0 +1,155 @@
+"""Sets up a count from its files and options, and runs it to its end."""
+
+import time
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from copy import deepcopy
+from dataclasses import dataclass
+from pathlib import Path
+
+from stemline.core.errors import InputError, OutputError
+from stemline.core.frame import size_of
+from stemline.io.background import read_ahead
+from stemline.io.broker import Address
+from stemline.io.count_log import CountLog
+from stemline.io.files import check_result_file, digest, result_file
+from stemline.io.live import Camera, Shot, is_live, without_login
+from stemline.io.parts import load_part
+from stemline.io.picture_folder import PictureFolder
+from stemline.io.recordings import FRAMES_AHEAD, open_camera
+from stemline.io.sources import Source, Video
+from stemline.io.video_writer import VideoWriter
+from stemline.jobs.count_reporter import Reporter, Tell
+from stemline.jobs.count_run import CountRun
+from stemline.jobs.count_stretches import find_stretch
+from stemline.line.counter import Counter
+from stemline.line.events import CountSettings
+from stemline.line.plane import Plane
+from stemline.views.counted import CountOverlay
+
+
+@dataclass(frozen=True)
+class CountOptions:
+    settings: CountSettings
+    plane: Plane | None
+    rate_hz: float
+    started_unix_s: float | None
+    status_s: float
+    log: Path | None
+    broker: Address | None
+    pictures: Path | None
+    most_pictures: int
+    video: Path | None
+    overwrite: bool
+
+
+class CountJob:
+    """Everything that can be wrong with the input is raised on making one. `frames` is how many to expect."""
+
+    def __init__(
+        self,
+        part_files: Sequence[str],
+        recording: str,
+        options: CountOptions,
+        show: Callable[[str], object],
+        tell: Tell,
+    ) -> None:
+        if camera := next(filter(is_live, part_files), None):
+            raise InputError(f"{without_login(camera)} is a camera, not a part. Give the parts first, and it last.")
+        self._parts = parts = [load_part(Path(name)) for name in part_files]
+        source = Camera(recording) if is_live(recording) else open_camera(Path(recording), options.rate_hz)
+        _check_outputs(source, options)
+        self.frames = None if isinstance(source, Camera) else source.count
+        self._source, self._options, self._tell = source, options, tell
+        self._doubt: str | None = None
+        with ExitStack() as stack:
+            log = stack.enter_context(closing(CountLog(options.log))) if options.log else None
+            self._shots = stack.enter_context(closing(self._read()))
+            first = next(filter(None, self._shots))
+            self._size = size_of(first.image)
+            if options.plane:
+                options.plane.check(self._size)
+            setup = {
+                "parts": {part.name: digest(Path(name)) for part, name in zip(parts, part_files, strict=True)},
+                "settings": options.settings.model_dump(mode="json"),
+                "size": list(self._size),
+                "frame rates": None if isinstance(source, Camera) or source.is_timed else options.rate_hz,
+            }
+            stretch = find_stretch(log, source, setup)
+            counter = Counter(parts, options.settings, deepcopy(stretch.first_memory))
+            self._reporter = Reporter(show, tell, log, options.broker)
+            self._run = CountRun(counter, stretch, first, isinstance(source, Camera), self._reporter, tell)
+            self._run.plane = options.plane
+            if options.pictures:
+                self._run.pictures = PictureFolder(options.pictures, options.most_pictures)
+            self.close = stack.pop_all().close
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether the broker refused, or events were lost on the way to it. That has been told."""
+        return self._reporter.has_failed
+
+    def run(self, goes_on: Callable[[], bool], is_hurried: Callable[[], bool]) -> str:
+        """`goes_on` is asked after each frame. Gives how the run ended, as its summary does."""
+        run, fault, was_finished = self._run, None, self._run.stretch.finished
+        if was_finished:
+            self._tell("note", f"{self._options.log} already holds the whole of this recording. Nothing is added.")
+        elif run.stretch.frames:
+            self._tell("note", f"The log holds {run.stretch.frames} frames of this recording. Catching up with them.")
+        try:
+            with self._overlay():
+                run.start(self._options.started_unix_s)
+                try:
+                    if (was_finished and not run.draw) or run.count(self._shots, self._options.status_s, goes_on):
+                        ended = "counted before" if was_finished else "finished"
+                    else:
+                        ended = "stopped" if isinstance(self._source, Camera) else "interrupted"
+                except InputError as error:
+                    ended, fault = "error", error
+                run.end(ended, self._doubt if ended == "finished" else None)
+        finally:
+            self._reporter.close(is_hurried)
+        if fault:
+            raise fault
+        return ended
+
+    @contextmanager
+    def _overlay(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            if self._options.video:
+                scratch = stack.enter_context(result_file(self._options.video, self._options.overwrite))
+                writer, overlay = (
+                    stack.enter_context(closing(VideoWriter(scratch, self._size))),
+                    CountOverlay(self._parts),
+                )
+                self._run.draw = lambda shot, view: writer.write(
+                    overlay.draw(shot.image, shot.time_s, view), shot.time_s
+                )
+            yield
+
+    def _read(self) -> Generator[Shot | None, None, None]:
+        if isinstance(self._source, Camera):
+            yield from self._source.shots()
+            return
+        with closing(read_ahead(self._source.pictures(self._warn), FRAMES_AHEAD)) as pictures:
+            for frame, (time_s, image) in enumerate(pictures):
+                yield Shot(frame, time_s, image, time.monotonic())
+
+    def _warn(self, message: str) -> None:
+        self._tell("warning", message)
+        if isinstance(self._source, Video):
+            self._doubt = "the recording is damaged or cut short"
+
+
+def _check_outputs(source: Source | Camera, options: CountOptions) -> None:
+    if isinstance(source, Camera) and options.started_unix_s is not None:
+        raise InputError("--started-at dates a recording. A camera's pictures take the clock's time; leave it out.")
+    taken = set() if isinstance(source, Camera) else {source.path.resolve()}
+    for path in filter(None, (options.log, options.pictures, options.video)):
+        if path.resolve() in taken:
+            raise OutputError(f"{path} is the recording itself, or is named for two results. Choose another name.")
+        taken.add(path.resolve())
+    if options.video:
+        if options.video.suffix.lower() != ".mp4":
+            raise OutputError(f"--video writes MP4, so {options.video} must end in .mp4.")
+        check_result_file(options.video, options.overwrite)
