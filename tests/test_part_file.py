@@ -43,7 +43,7 @@ def test_a_part_comes_back_the_same_and_its_file_is_always_the_same(part, path, 
     loaded, scene = sl.load_part(str(path)), belt([(90, 80, 40), (220, 150, -70)])
     assert (loaded.name, loaded.search, loaded.min_score) == (part.name, part.search, part.min_score)
     assert loaded.locate(scene) == part.locate(scene) != []
-    for again in (part, loaded):
+    for again in (loaded, taught()):
         sl.save_part(again, tmp_path / "b.part")
         assert (tmp_path / "b.part").read_bytes() == path.read_bytes()
     with pytest.raises(OutputError, match="exists already"):

@@ -1,22 +1,36 @@
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from stemline.cli.score import print_scores
 from stemline.cli.simulate import forest
 from stemline.cli.survey import survey
-from stemline.cli.terminal import Out, Overwrite
+from stemline.cli.teach import teach
+from stemline.cli.terminal import Out, Overwrite, complain, progress
+from stemline.core.errors import InputError
+
+WALK_FRAMES, BELT_PARTS = 150, 30
 
 
 def demo(
+    kind: Annotated[Literal["forest", "line"], typer.Argument(help="A walk through a stand, or a belt.")] = "forest",
     out: Out = Path("demo"),
-    frames: Annotated[int, typer.Option(help="Ten to a metre walked.")] = 150,
+    frames: Annotated[int, typer.Option(help="Of the walk; ten to a metre.")] = WALK_FRAMES,
     seed: int = 0,
     overwrite: Overwrite = False,
 ) -> None:
-    """Simulate a walk, survey it, and score the result against the truth."""
+    """Simulate a walk and survey it, or with `line` a belt and count it; and score that against the truth."""
+    if kind == "forest":
+        _forest(out, frames, seed, overwrite)
+    elif frames != WALK_FRAMES:
+        raise InputError("--frames is the length of the forest's walk. Leave it out for the line.")
+    else:
+        _line(out / "line", seed, overwrite)
+
+
+def _forest(out: Path, frames: int, seed: int, overwrite: bool) -> None:
     from stemline.jobs.scores import score
 
     forest(out / "walk", overwrite=overwrite, frames=frames, seed=seed)
@@ -27,3 +41,32 @@ def demo(
     if not with_tracks:
         print('For HOTA and IDF1 too, run in the stemline folder: pip install ".[score]"')
     print(f"\nLook at overlay.mp4, map.png and trees.csv in {out / 'survey'}")
+
+
+def _line(folder: Path, seed: int, overwrite: bool) -> None:
+    from stemline.jobs import line_demo as files
+    from stemline.simulate.shift import ShiftSettings, simulate_shift
+
+    shift = simulate_shift(ShiftSettings(seed=seed, parts=BELT_PARTS))
+    with progress("Rendering", len(shift.video)) as advance:
+        files.write_shift(shift, folder, overwrite, advance)
+    name, _, box = shift.examples[0]
+    box_text = ",".join(map(str, box))
+    print(f"{len(shift.video)} simulated frames are in {folder / files.VIDEO}")
+    print(f"The part is at --box {box_text} in {folder / files.PHOTO}\n")
+    teach([folder / files.PHOTO], folder / files.PART, [box_text], name=name, picture=folder / files.TAUGHT)
+    with progress("Counting", len(shift.video)) as advance:
+        score = files.count_shift(shift, folder, complain, advance)
+    print("\nAgainst the simulated truth:")
+    print_scores(
+        {
+            "parts": score.parts,
+            "counted": score.parts - score.missed + score.extra,
+            "missed": score.missed,
+            "counted wrongly": score.extra,
+            "other things": score.strangers,
+            "of those, reported": score.strangers - score.strangers_missed,
+            "false unknowns": score.false_unknowns,
+        }
+    )
+    print(f"\nLook at {files.OVERLAY}, {files.TAUGHT} and {files.EVENTS} in {folder}")

@@ -1,5 +1,3 @@
-import os
-import sys
 from contextlib import closing
 from enum import StrEnum
 from itertools import chain
@@ -9,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from stemline.cli.boxes import BoxParser, parse_box
-from stemline.cli.terminal import INTERRUPTED, complain, progress, stop_requests, warn
+from stemline.cli.terminal import INTERRUPTED, Stdout, complain, progress, stop_requests, warn
 from stemline.core.errors import InputError
 
 Distance = Annotated[Literal["dijkstra", "euclidean"], typer.Option(help="How DBCF weighs its earlier filters.")]
@@ -50,7 +48,7 @@ def follow(
     boxes = [Box(*parse_box(text)) for text in box]
     source = open_camera(recording, rate_hz)
     written_as = check_outputs(recording, out, kind, video, overwrite)
-    stdout, fault = _Stdout(), None
+    stdout, fault = Stdout(), None
     with closing(follow_objects(source, boxes, start, method.value, distance, warn)) as moments:
         first = next(moments)  # Ctrl-C still ends the run at once, with nothing to save
         with (
@@ -72,19 +70,3 @@ def follow(
     if stop.is_set():
         complain("warning", f"Interrupted. {covered}")
         raise typer.Exit(INTERRUPTED)
-
-
-class _Stdout:
-    """Rows for a reader who may leave early, as `head` does."""
-
-    def __init__(self) -> None:
-        self._file = sys.stdout  # a progress bar would divert it
-        self.is_seen, self.is_closed = self._file.isatty(), False
-
-    def show(self, text: str) -> None:
-        try:
-            self._file.write(text)
-            self._file.flush()
-        except BrokenPipeError:
-            self.is_closed = True
-            os.dup2(os.open(os.devnull, os.O_WRONLY), self._file.fileno())

@@ -9,7 +9,7 @@ import typer
 
 from stemline.cli.boxes import BoxParser, parse_box
 from stemline.cli.parts import Chessboard, MaxScale, MaxTurnDeg, MinScale, MmPerPx, SquareMm, plane_of, search_changes
-from stemline.cli.terminal import Overwrite, complain
+from stemline.cli.terminal import Overwrite, Stdout, complain
 from stemline.core.errors import InputError
 
 Parser = BoxParser
@@ -50,12 +50,15 @@ def locate(
     query = Query(finder, box, min_score, plane_of(mm_per_px, chessboard, square_mm))
 
     found, impostors, searched, failed = Counter({one.name: 0 for one in finder.parts}), [], 0, 0
+    stdout = Stdout()
     for outcome in locate_parts(images, query, out, overwrite):
+        if stdout.is_closed and not out:
+            break
         if isinstance(outcome, InputError):
             complain("error", str(outcome))
             failed += 1
         else:
-            print("".join(f"{json.dumps(match)}\n" for match in outcome.lines), end="", flush=True)
+            stdout.show("".join(f"{json.dumps(match)}\n" for match in outcome.lines))
             found.update(match["part"] for match in outcome.lines)
             impostors += outcome.impostors
             searched += 1

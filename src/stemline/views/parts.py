@@ -55,14 +55,8 @@ def draw_matches(
         text = f"{match.score:.2f}" + (f" {match.part}" if len(parts) > 1 else "")
         below = 24 * scale + 9 if math.sin(math.radians(match.angle_deg)) > -0.2 else -6
         label(canvas, text, times * match.x_px, times * match.y_px + below, colour, float(scale), centred=True)
-    label(
-        canvas,
-        title or f"{len(matches)} found" + f", {len(impostors)} left out" * bool(impostors),
-        0,
-        0,
-        WHITE,
-        0.6 * zoom,
-    )
+    totals = f"{len(matches)} found" + f", {len(impostors)} left out" * bool(impostors)
+    label(canvas, title or totals, 0, 0, WHITE, 0.6 * zoom)
     return canvas
 
 
