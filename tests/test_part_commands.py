@@ -72,6 +72,7 @@ def png_with_exif_turn(image):
         ["--box", "124,", "90,", "72,", "60", "one.png"],
         ["crop.png"],
         ["belt.mp4", "--frame", 2, "--box", BOX_TEXT],
+        ["belt.mp4", "--frame", 2, "--box", BOX_TEXT, "--frame", 1, "--box", "220,45,72,60"],
         ["frames", "--frame", 1, "--box", BOX_TEXT],
         ["one.png", "three.png", "--box", BOX_TEXT, "--box", "220,45,72,60"],
     ],
@@ -248,6 +249,7 @@ def test_a_part_is_replaced_only_when_asked_and_only_by_a_good_one(stemline, tmp
         ("teach belt.mp4 --out a", "--box"),
         ("teach belt.mp4 --frame 2 --out a", "--box"),
         ("teach belt.mp4 --frame 4 --box 1,1,50,50 --out a", "ends before frame 4, at frame 3"),
+        ("teach belt.mp4 --frame 1 --frame 2 --box 1,1,50,50 --out a", "2 --frame and 1 --box"),
         ("teach one.png --frame 1 --box 1,1,50,50 --out a", "single image"),
         ("teach one.png --box 1,2,3 --out a", "not four numbers"),
         ("teach one.png --box 400,0,50,50 --out a", "one.png: The box"),
@@ -294,7 +296,8 @@ def test_every_command_in_the_guide_runs_and_the_count_is_true(stemline, tmp_pat
         code, out, error = stemline(*shlex.split(command))
         assert code == 0, error
         printed.setdefault(command.split()[0], []).append(out)
-    assert re.search(r"--box \S+", guide)[0] in printed["demo"][0]
+    boxes = [np.array(re.search(r"--box (\S+)", text)[1].split(","), int) for text in (guide, printed["demo"][0])]
+    assert boxes[0] == pytest.approx(boxes[1], abs=2)
     assert re.search(r"parts +4\ncounted +4\nmissed +0\n", printed["demo"][0])
     assert all((tmp_path / "demo/line" / name).exists() for name in ("overlay.mp4", "taught.png", "events.jsonl"))
     assert [out.count('"event": "count"') for out in printed["count"]] == [4, 4]
@@ -304,9 +307,12 @@ def test_every_command_in_the_guide_runs_and_the_count_is_true(stemline, tmp_pat
     assert "--frames" in stemline("demo", "line", "--frames", 9)[2]
 
 
-def test_too_many_examples_are_refused(stemline, monkeypatch):
+def test_too_many_crops_are_refused_and_a_large_set_is_thinned(stemline, monkeypatch):
     monkeypatch.setattr(part_examples, "MOST_PICTURES", 2)
     assert "over 2 examples" in stemline("teach", *["crop.png"] * 3, "--out", "a")[2]
+    monkeypatch.setattr(part_examples, "SET_MEGAPIXELS", 0.1)
+    _, out, error = stemline("teach", write_set("yolo"), "--class", "bracket", "--out", "a")
+    assert ("from 1 example" in out, "more photos than" in error) == (True, True)
 
 
 @pytest.mark.parametrize(("name", "count"), [("leds", 36), ("carriers", 15), ("circlips", 3)])

@@ -44,7 +44,10 @@ def teach(
         list[str] | None,
         typer.Option(help="The part's left, top and size, in pixels from 0. Repeat it for more.", metavar="X,Y,W,H"),
     ] = None,
-    frame: Annotated[int, typer.Option(help="The video's frame that the box is in, counted from 0.", min=0)] = 0,
+    frame: Annotated[
+        list[int] | None,
+        typer.Option(help="The video's frame that the box is in, from 0. Or one for each box.", min=0, metavar="N"),
+    ] = None,
     kind: Annotated[str | None, typer.Option("--class", help="The label set's class to learn.")] = None,
     mask: Annotated[
         list[Path] | None,
@@ -66,7 +69,8 @@ def teach(
     from stemline.jobs.teaching import Lesson, teach_part
     from stemline.line.match import SearchSettings
 
-    lesson = Lesson(sources, [Box(*parse_box(text)) for text in box or ()], frame, kind, mask or (), negatives or ())
+    boxes = [Box(*parse_box(text)) for text in box or ()]
+    lesson = Lesson(sources, boxes, frame or (), kind, mask or (), negatives or ())
     search = SearchSettings(**search_changes(max_turn_deg, min_scale, max_scale))
     learnt = teach_part(lesson, out.stem if name is None else name, search, out, picture, overwrite, warn)
     print("\n".join([*learnt, f"The part is in {out}" + (f", and its picture in {picture}" if picture else "")]))

@@ -1,10 +1,11 @@
 """What a part is taught from: boxes in images or in a frame, crops, label sets, masks, and what is not the part."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from itertools import cycle
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -21,8 +22,12 @@ from stemline.io.sources import Warn
 from stemline.line.examples import LEAST_AREA_PX, LEAST_SIDE_PX
 
 MOST_PICTURES, MOST_MEGAPIXELS = 5000, 1000  # of the part, and of what is not the part
+SET_MEGAPIXELS = 500
 LABEL_INDEXES = {".json", ".yaml", ".yml", ".zip"}
 NEGATIVES_A_SOURCE = 20  # frames of a video, or photos of a label set
+
+Marks = list[tuple[Box, np.ndarray | None]]
+Item = TypeVar("Item")
 
 
 class Example(NamedTuple):
@@ -55,15 +60,20 @@ class _Allowance:
         return image
 
 
-def read_boxed(paths: Sequence[Path], boxes: Sequence[Box], frame: int, warn: Warn) -> list[Example]:
-    """Any number of boxes in one picture, or one in each of several. Of a recording, the picture is `frame`."""
-    if len(paths) > 1 and len(paths) != len(boxes):
-        raise InputError(f"There are {len(paths)} pictures and {len(boxes)} --box. Give one for each, in their order.")
-    allowance, examples = _Allowance("examples"), []
-    for number, path in enumerate(paths):
-        image, mask = _read_frame(path, frame, warn)
-        allowance.admit(image)
-        examples += [Example(str(path), image, box, mask) for box in (boxes if len(paths) == 1 else [boxes[number]])]
+def read_boxed(paths: Sequence[Path], frames: Sequence[int], boxes: Sequence[Box], warn: Warn) -> list[Example]:
+    """There is one path for all boxes or one for each, and so with frames."""
+    for given, kind in ((paths, "pictures"), (frames, "--frame")):
+        if len(given) not in (1, len(boxes)):
+            raise InputError(
+                f"There are {len(given)} {kind} and {len(boxes)} --box. Give one for each, in their order."
+            )
+    allowance, pictures, examples = _Allowance("examples"), {}, []
+    for box, path, frame in zip(boxes, cycle(paths), cycle(frames)):
+        if (path, frame) not in pictures:
+            pictures[path, frame] = _read_frame(path, frame, warn)
+            allowance.admit(pictures[path, frame][0])
+        image, mask = pictures[path, frame]
+        examples.append(Example(str(path), image, box, mask))
     return examples
 
 
@@ -72,17 +82,19 @@ def read_unboxed(paths: Sequence[Path], kind: str | None, warn: Warn) -> tuple[l
     allowance, examples, negatives, has_labels = _Allowance("examples"), [], [], False
     for path in map(require, paths):
         with ExitStack() as stack:
-            found: Iterable[Example] = _crops(path)
             if labels := _labels_at(path, stack):
-                marked = _marked(path, labels, kind)
-                empty = [photo for photo, marks in zip(labels.photos, marked, strict=True) if marks is None]
-                negatives += [
-                    _negative(photo.path) for photo in empty[:: math.ceil(len(empty) / NEGATIVES_A_SOURCE) or 1]
-                ]
-                found, has_labels = _cut_out(path, labels.photos, marked, warn), True
-            for example in found:
-                allowance.admit(example.image)
-                examples.append(example)
+                marked, has_labels = _marked(path, labels, kind), True
+                empty = [photo for photo, marks in marked if marks is None]
+                negatives += [_negative(photo.path) for photo in _spread(empty, NEGATIVES_A_SOURCE)]
+                for photo, marks in _usable(path, marked, warn):
+                    image = allowance.admit(read_image(photo.path))
+                    examples += [Example(str(photo.path), image, *mark) for mark in marks]
+                continue
+        for file in find_images([path]):
+            if _is_video(file):
+                raise InputError(f"{file} is a video. Say where the part is, with --frame N --box X,Y,W,H.")
+            image, mask = _read_cutout(file)
+            examples.append(Example(str(file), allowance.admit(image), Box(0, 0, *size_of(image)), mask))
     if kind is not None and not has_labels:
         raise InputError(f"--class chooses from a label set, but {paths[0]} is none. To name the part, use --name.")
     return examples, negatives
@@ -94,7 +106,7 @@ def with_masks(examples: Sequence[Example], paths: Sequence[Path]) -> list[Examp
     if len(files) not in (1, len(examples)):
         raise InputError(f"There are {len(files)} masks for {len(examples)} examples. Give one, or one for each.")
     drawn = [_read_mask(path) for path in files]
-    return [example._replace(mask=drawn[number % len(drawn)]) for number, example in enumerate(examples)]
+    return [example._replace(mask=mask) for example, mask in zip(examples, cycle(drawn))]
 
 
 def read_negatives(paths: Sequence[Path], warn: Warn) -> list[Negative]:
@@ -150,30 +162,19 @@ def _read_mask(path: Path) -> np.ndarray:
     return brightness > brightness.max() / 2
 
 
-def _crops(path: Path) -> Iterator[Example]:
-    for file in find_images([path]):
-        if _is_video(file):
-            raise InputError(f"{file} is a video. Say where the part is, with --frame N --box X,Y,W,H.")
-        image, mask = _read_cutout(file)
-        yield Example(str(file), image, Box(0, 0, *size_of(image)), mask)
-
-
 def _labels_at(path: Path, stack: ExitStack) -> LabelSet | None:
     """None for an image, and for a folder of images alone."""
-    if not path.is_dir():
-        return (
-            stack.enter_context(open_labels(path, may_be_empty=True)) if path.suffix.lower() in LABEL_INDEXES else None
-        )
+    if not path.is_dir() and path.suffix.lower() not in LABEL_INDEXES:
+        return None
     try:
         return stack.enter_context(open_labels(path, may_be_empty=True))
     except NoLabels:
-        return None
+        if path.is_dir():
+            return None
+        raise
 
 
-Marks = list[tuple[Box, np.ndarray | None]]
-
-
-def _marked(path: Path, labels: LabelSet, kind: str | None) -> list[Marks | None]:
+def _marked(path: Path, labels: LabelSet, kind: str | None) -> list[tuple[Photo, Marks | None]]:
     """For each photo, the boxes and masks of that kind. None where it has not even one that is ignored."""
     things = [_things(photo, labels) for photo in labels.photos]
     classes = sorted({name for each in things for name, *_ in each})
@@ -184,7 +185,8 @@ def _marked(path: Path, labels: LabelSet, kind: str | None) -> list[Marks | None
         lacking = "" if kind is None else f" no class {kind!r}, but"
         raise InputError(f"{path} has{lacking} the classes {shown}. Choose one with --class.")
     own = [[thing for thing in each if kind in (None, thing[0])] for each in things]
-    return [[(box, mask) for _, box, mask, ignored in each if not ignored] if each else None for each in own]
+    marks = [[(box, mask) for _, box, mask, ignored in each if not ignored] if each else None for each in own]
+    return list(zip(labels.photos, marks, strict=True))
 
 
 def _things(photo: Photo, labels: LabelSet) -> list[tuple[str, Box, np.ndarray | None, bool]]:
@@ -194,24 +196,21 @@ def _things(photo: Photo, labels: LabelSet) -> list[tuple[str, Box, np.ndarray |
     return [(label.name, Box.from_xyxy(*label.xyxy), None, label.ignored) for label in photo.labels]
 
 
-def _cut_out(path: Path, photos: Sequence[Photo], marked: Sequence[Marks | None], warn: Warn) -> Iterator[Example]:
-    """Only each part's surroundings are kept, so that a set of large photos fits in memory."""
-    usable = [
-        [mark for mark in marks or () if _is_usable(mark[0], photo.size)]
-        for photo, marks in zip(photos, marked, strict=True)
-    ]
-    if not any(usable):
+def _usable(path: Path, marked: Sequence[tuple[Photo, Marks | None]], warn: Warn) -> Sequence[tuple[Photo, Marks]]:
+    every = [(photo, [mark for mark in marks or () if _is_usable(mark[0], photo.size)]) for photo, marks in marked]
+    usable = [(photo, marks) for photo, marks in every if marks]
+    if not usable:
         raise InputError(f"Every such box in {path} is tiny or cut by its image's edge. Label a whole part.")
-    if left_out := sum(len(marks or ()) for marks in marked) - sum(map(len, usable)):
-        warn(f"{left_out} boxes in {path} are left out, as they are tiny or cut by their image's edge.")
-    for photo, marks in zip(photos, usable, strict=True):
-        image = read_image(photo.path) if marks else np.empty(0)
-        for box, mask in marks:
-            margin = math.ceil(max(box.width, box.height) / 2)
-            left, top = (max(int(start) - margin, 0) for start in box[:2])
-            right, bottom = (int(end) + margin for end in box.as_xyxy()[2:])
-            near = image[top:bottom, left:right].copy()
-            yield Example(str(photo.path), near, box._replace(x=box.x - left, y=box.y - top), mask)
+    if left_out := sum(len(marks or ()) for _, marks in marked) - sum(len(marks) for _, marks in usable):
+        warn(f"Boxes that are tiny or cut by their image's edge are left out: {left_out} in {path}.")
+    most = min(MOST_PICTURES, int(SET_MEGAPIXELS * 1e6 / max(math.prod(photo.size) for photo, _ in usable)))
+    if len(usable) > most:
+        warn(f"{path} has more photos than teaching needs. Up to {most}, spread over the set, are used.")
+    return _spread(usable, most)
+
+
+def _spread(items: Sequence[Item], most: int) -> Sequence[Item]:
+    return items[:: math.ceil(len(items) / most) or 1]
 
 
 def _is_usable(box: Box, size: tuple[int, int]) -> bool:

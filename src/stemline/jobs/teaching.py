@@ -32,7 +32,7 @@ class Lesson:
 
     sources: Sequence[Path]
     boxes: Sequence[Box] = ()
-    frame: int = 0
+    frames: Sequence[int] = ()
     kind: str | None = None
     masks: Sequence[Path] = ()
     negatives: Sequence[Path] = ()
@@ -45,10 +45,10 @@ def teach_part(
     _check_outputs(lesson, out, picture, overwrite)
     if lesson.boxes and lesson.kind is not None:
         raise InputError("--class takes the boxes from a label set. Leave --box out, or to name the part use --name.")
-    if lesson.frame and not lesson.boxes:
+    if lesson.frames and not lesson.boxes:
         raise InputError("--frame needs the part's place in that frame. Add --box X,Y,W,H.")
     examples, negatives = (
-        (read_boxed(lesson.sources, lesson.boxes, lesson.frame, warn), [])
+        (read_boxed(lesson.sources, lesson.frames or [0], lesson.boxes, warn), [])
         if lesson.boxes
         else read_unboxed(lesson.sources, lesson.kind, warn)
     )

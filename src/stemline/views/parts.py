@@ -80,11 +80,11 @@ def describe_part(part: Part) -> list[str]:
     turn_deg, low, high = part.search.max_turn_deg, part.search.min_scale, part.search.max_scale
     turn = "at any angle" if turn_deg == 180 else f"within {turn_deg:g} degrees of the taught angle"
     scale = "at the taught size" if low == high == 1 else f"at {low:g} to {high:g} times the taught size"
-    faces = f"rigid, with {len(part.faces)} looks" if len(part.faces) > 1 else "rigid"
+    faces = f"rigid, with {len(part.faces)} faces" if len(part.faces) > 1 else "rigid"
     symmetry = {0: "round, so it has no angle", 1: "none"}.get(part.symmetry)
     return [
         f"size       {size_text(part.size_px)} px",
-        f"kind       {'varied: the examples are alike, but not the same' if part.family else faces}",
+        f"kind       {'a family: the examples are alike, but not the same' if part.family else faces}",
         f"symmetry   {symmetry or f'looks the same every {360 / part.symmetry:.4g} degrees'}",
         f"threshold  a match needs a score of {part.min_score:.2f}",
         f"search     {turn}, {scale}",
