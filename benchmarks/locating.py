@@ -62,12 +62,13 @@ def counts():
         (crop, scene), path = files_of(name), folder / f"{name}.part"
         _, teach_s = timed(stemline, "teach", crop, "--out", path)
         printed, command_s = timed(stemline, "locate", path, scene)
-        _, eleven_s = timed(stemline, "locate", path, *[scene] * 11)
         scores = [json.loads(line)["score"] for line in printed.splitlines()]
         part, image = sl.load_part(path), read_image(scene)
+        further = round(3e8 / image.size)  # enough to outweigh how the start varies
+        further_s = (timed(stemline, "locate", path, *[scene] * (1 + further))[1] - command_s) / further
         (python_s,) = race([lambda: part.locate(image)], 7)  # noqa: B023
         found = [len(part.locate(image)), len(scores), f"{min(scores, default=0):.2f}"]
-        times = [f"{1000 * python_s:.1f}", f"{100 * (eleven_s - command_s):.0f}", f"{command_s:.1f}", f"{teach_s:.1f}"]
+        times = [f"{1000 * python_s:.1f}", f"{1000 * further_s:.1f}", f"{command_s:.1f}", f"{teach_s:.1f}"]
         rows.append([name, size_text(size_of(image)), count, *found, *times])
     header = ["scene", "size", "parts", "found in Python", "by the command", "lowest score", "Python, ms"]
     header += ["command, ms a further image", "whole command, s", "`teach`, s"]
@@ -106,7 +107,7 @@ def poses():
 
 def large():
     crop, image = map(read_image, files_of("carriers"))
-    part, peer = teach(crop), RotatedTemplates(crop, 0.8)
+    part, peer = teach(crop), RotatedTemplates(crop, 0.9)
     contenders = {
         "one `matchTemplate` call, at one angle": lambda: cv2.matchTemplate(image, crop, cv2.TM_CCOEFF_NORMED),
         f"rotated `matchTemplate`, which finds {len(peer.locate(image))}": lambda: peer.locate(image),

@@ -196,7 +196,7 @@ def test_what_is_nearly_the_part_is_left_out_with_a_note(stemline):
 
 
 def test_several_kinds_get_a_line_each_a_summary_and_an_overlay(stemline, tmp_path):
-    code, out, error = stemline("locate", "bracket.part", "mixed.png", "empty.png", "--part", "hook.part", "--out", "o")
+    code, out, error = stemline("locate", "bracket.part", "hook.part", "mixed.png", "empty.png", "--out", "o")
     assert (code, sorted(json.loads(line)["part"] for line in out.splitlines())) == (0, ["bracket", "bracket", "hook"])
     assert "Found 2 bracket, 1 hook in 2 images." in error
     drawn = [np.ptp(read_image(tmp_path / f"o/{name}-parts.jpg"), axis=2) > 60 for name in ("mixed", "empty")]
@@ -222,9 +222,10 @@ def test_millimetres_come_from_a_scale_or_a_chessboard(stemline, locate):
 
 
 def test_a_bad_image_loses_no_other_result(stemline, tmp_path):
-    (tmp_path / "bad.jpg").write_text("no picture")
+    (tmp_path / "phone").mkdir()
+    (tmp_path / "phone/1.HEIC").write_text("no picture")
     cv2.imwrite("small.png", belt()[:33, :33])
-    names = ["bad.jpg", "gone.png", "small.png", "belt.mp4"]
+    names = ["phone", "gone.png", "small.png", "belt.mp4"]
     code, out, error = stemline("locate", "bracket.part", "one.png", *names, "three.png", "--out", "o")
     assert (code, len(out.splitlines()), len(list((tmp_path / "o").iterdir()))) == (1, 4, 2)
     *faults, summary = [line for line in error.splitlines() if not line.startswith("note")]
@@ -266,9 +267,10 @@ def test_a_part_is_replaced_only_when_asked_and_only_by_a_good_one(stemline, tmp
         ("teach crop.png --out a --picture crop.png --overwrite", "taught from"),
         ("teach crop.png --out a --picture a.gif", ".png or .jpg"),
         ("teach crop.png --out a --picture one.png", "--overwrite"),
+        ("teach crop.png --out a --picture one.png/a.png", "is a file"),
         ("teach crop.png --out .", "is a folder"),
         ("locate one.png hook.part", "not a part file"),
-        ("locate hook.part one.png --part hook.part", "Two parts are called"),
+        ("locate hook.part hook.part one.png", "Two parts are called"),
         ("locate hook.part one.png three.png --min-score 70", "--min-score"),
         ("locate hook.part one.png --region 1,2", "--region"),
         ("locate hook.part one.png --region 900,0,9,9", "holds none"),

@@ -2,6 +2,7 @@ import json
 import sys
 from collections import Counter
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Annotated
 
@@ -16,11 +17,8 @@ Parser = BoxParser
 
 
 def locate(
-    part: Annotated[Path, typer.Argument(help="A file from `stemline teach`.")],
+    part: Annotated[Path, typer.Argument(help="A file from `stemline teach`. Name several for several kinds.")],
     images: Annotated[list[Path], typer.Argument(help="Photos, or folders of them.")],
-    also: Annotated[
-        list[Path] | None, typer.Option("--part", help="Another kind of part. Repeat it for more.", metavar="FILE")
-    ] = None,
     region: Annotated[
         str | None, typer.Option(help="Only parts whose centre is in this box, in pixels from 0.", metavar="X,Y,W,H")
     ] = None,
@@ -36,7 +34,7 @@ def locate(
 ) -> None:
     """Find every instance of a taught part in photos. Prints one line of JSON for each."""
     from stemline.core.boxes import Box
-    from stemline.io.parts import load_part
+    from stemline.io.parts import load_part, part_version
     from stemline.jobs.locating import Query, impostor_notes, locate_parts
     from stemline.jobs.teaching import counted
     from stemline.line.finder import Finder
@@ -44,16 +42,17 @@ def locate(
 
     if min_score is not None and not 0 < min_score <= 1:
         raise InputError(f"--min-score must be above 0 and at most 1, not {min_score:g}.")
-    changes, parts = search_changes(max_turn_deg, min_scale, max_scale), map(load_part, [part, *(also or ())])
+    more_parts = list(takewhile(part_version, images[:-1]))
+    changes, parts = search_changes(max_turn_deg, min_scale, max_scale), map(load_part, [part, *more_parts])
     finder = Finder([replace(one, search=SearchSettings(**one.search.model_dump() | changes)) for one in parts])
     box = None if region is None else Box(*parse_box(region, "--region"))
     query = Query(finder, box, min_score, plane_of(mm_per_px, chessboard, square_mm))
 
     found, impostors, searched, failed = Counter({one.name: 0 for one in finder.parts}), [], 0, 0
     stdout = Stdout()
-    for outcome in locate_parts(images, query, out, overwrite):
+    for outcome in locate_parts(images[len(more_parts) :], query, out, overwrite):
         if stdout.is_closed and not out:
-            break
+            raise typer.Exit(int(failed > 0))
         if isinstance(outcome, InputError):
             complain("error", str(outcome))
             failed += 1

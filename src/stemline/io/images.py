@@ -14,17 +14,17 @@ from stemline.io.files import require
 SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".pgm", ".ppm", ".webp"}
 
 
-def list_images(folder: Path) -> list[Path]:
+def list_images(folder: Path, suffixes: set[str] = SUFFIXES) -> list[Path]:
     """In natural order, so that 9.png comes before 10.png. Hidden files are left out."""
-    paths = [path for path in folder.iterdir() if path.suffix.lower() in SUFFIXES and not path.name.startswith(".")]
+    paths = [path for path in folder.iterdir() if path.suffix.lower() in suffixes and not path.name.startswith(".")]
     return sorted(paths, key=natural_order)
 
 
-def find_images(paths: Iterable[Path]) -> list[Path]:
+def find_images(paths: Iterable[Path], suffixes: set[str] = SUFFIXES) -> list[Path]:
     """Each folder's images in its place."""
     images = []
     for path in paths:
-        found = list_images(path) if path.is_dir() else [path]
+        found = list_images(path, suffixes) if path.is_dir() else [path]
         if not found:
             raise InputError(f"{path} holds no images. Check the path.")
         images += found

@@ -48,7 +48,7 @@ def save_part(part: Part, path: str | PathLike[str], overwrite: bool = True) -> 
 
 def load_part(path: str | PathLike[str]) -> Part:
     path = Path(path)
-    version = _version(require_file(path, LARGEST_FILE_MB))
+    version = part_version(require_file(path, LARGEST_FILE_MB))
     if version is None:
         raise InputError(f"{path} is not a part file. Make one with `stemline teach`, and name it before the images.")
     if version > FORMAT_VERSION:
@@ -63,7 +63,8 @@ def load_part(path: str | PathLike[str]) -> Part:
         raise InputError(f"{path}: {error}") from None
 
 
-def _version(path: Path) -> int | None:
+def part_version(path: Path) -> int | None:
+    """None for whatever is no part file."""
     if not path.is_file():  # a pipe or a device might never end
         return None
     with path.open("rb") as file:

@@ -12,7 +12,7 @@ from stemline.core.errors import InputError, OutputError
 from stemline.core.frame import size_of
 from stemline.io.background import read_ahead
 from stemline.io.files import results_folder
-from stemline.io.images import distinct_stems, find_images, read_image, write_image
+from stemline.io.images import SUFFIXES, distinct_stems, find_images, read_image, write_image
 from stemline.io.recordings import VIDEO_SUFFIXES
 from stemline.jobs.teaching import counted
 from stemline.line.finder import Finder
@@ -21,6 +21,9 @@ from stemline.line.part import Part
 from stemline.line.plane import Plane
 from stemline.line.rigid.face import SIZE_TOLERANCE
 from stemline.views.parts import draw_matches
+
+# Each is tried, and reported if it cannot be read: to pass over a photo would lower the count in silence.
+RARER_SUFFIXES = {".avif", ".gif", ".heic", ".heif", ".jfif", ".jp2"}
 
 
 class Query(NamedTuple):
@@ -43,7 +46,7 @@ def locate_parts(
     """For each photo its matches, or why it could not be searched."""
     if out and out.is_dir() and any(path.is_dir() and path.samefile(out) for path in paths):
         raise OutputError(f"Overlays in {out} would be searched as photos the next time. Choose another --out.")
-    photos = find_images(paths)
+    photos = find_images(paths, SUFFIXES | RARER_SUFFIXES)
     pictures = [f"{stem}-parts.jpg" for stem in distinct_stems(photos)]
     with ExitStack() as stack:
         folder = out and stack.enter_context(results_folder(out, pictures, overwrite))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -65,10 +66,10 @@ def teach_part(
         part = Part.teach(images, boxes, masks, [image for _, image in negatives], name, search)
     except InputError as error:
         raise InputError(_named(str(error), places, [place for place, _ in negatives])) from None
-    save_part(part, out, overwrite)
-    if picture:
-        with result_file(picture, overwrite) as scratch:
-            write_image(scratch, draw_part(part))
+    with ExitStack() as stack:
+        if picture:
+            write_image(stack.enter_context(result_file(picture, overwrite)), draw_part(part))
+        save_part(part, out, overwrite)
     others = f" and {counted(len(negatives), 'picture')} of what it is not" if negatives else ""
     return [f"Taught {name!r} from {counted(len(examples), 'example')}{others}.", *describe_part(part)]
 
