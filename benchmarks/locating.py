@@ -107,7 +107,7 @@ def poses():
 
 def large():
     crop, image = map(read_image, files_of("carriers"))
-    part, peer = teach(crop), RotatedTemplates(crop, 0.9)
+    part, peer = teach(crop), RotatedTemplates(crop, 0.85)
     contenders = {
         "one `matchTemplate` call, at one angle": lambda: cv2.matchTemplate(image, crop, cv2.TM_CCOEFF_NORMED),
         f"rotated `matchTemplate`, which finds {len(peer.locate(image))}": lambda: peer.locate(image),

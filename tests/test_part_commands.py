@@ -155,7 +155,7 @@ def test_a_mask_leaves_out_what_lies_beside_the_part(stemline, locate, way):
     assert min(line["score"] for line in lines) > 0.9
 
 
-@pytest.mark.parametrize(("tone", "grounds"), [(15, [120]), (130, [40, 220])])
+@pytest.mark.parametrize(("tone", "grounds"), [(15, [120]), (20, [120]), (130, [40, 220]), (225, [60, 250])])
 def test_a_cut_out_is_found_on_belts_that_its_file_does_not_show(stemline, locate, tone, grounds):
     alpha = np.uint8(255 * cover([(*MIDDLE, 0)]))[96:144, 130:190]
     cv2.imwrite("cut.png", np.dstack([np.uint8(tone * (alpha > 0))] * 3 + [alpha]))

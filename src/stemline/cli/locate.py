@@ -34,6 +34,7 @@ def locate(
 ) -> None:
     """Find every instance of a taught part in photos. Prints one line of JSON for each."""
     from stemline.core.boxes import Box
+    from stemline.io.images import SUFFIXES
     from stemline.io.parts import load_part, part_version
     from stemline.jobs.locating import Query, impostor_notes, locate_parts
     from stemline.jobs.teaching import counted
@@ -42,7 +43,7 @@ def locate(
 
     if min_score is not None and not 0 < min_score <= 1:
         raise InputError(f"--min-score must be above 0 and at most 1, not {min_score:g}.")
-    more_parts = list(takewhile(part_version, images[:-1]))
+    more_parts = list(takewhile(lambda path: path.suffix.lower() not in SUFFIXES and part_version(path), images[:-1]))
     changes, parts = search_changes(max_turn_deg, min_scale, max_scale), map(load_part, [part, *more_parts])
     finder = Finder([replace(one, search=SearchSettings(**one.search.model_dump() | changes)) for one in parts])
     box = None if region is None else Box(*parse_box(region, "--region"))

@@ -24,7 +24,7 @@ from stemline.line.match import SearchSettings
 from stemline.line.part import Part
 from stemline.views.parts import describe_part, draw_part
 
-CLEAR_CONTRAST = 40  # grey levels
+CLEAR_CONTRAST = 18  # grey levels
 
 
 @dataclass(frozen=True)
@@ -92,9 +92,7 @@ def _on_belts(example: Example) -> list[Example]:
     image, grey, mask = (np.pad(one, [(margin,) * 2] * 2 + [(0, 0)] * (one.ndim - 2)) for one in (image, grey, mask))
     box = box._replace(x=box.x + margin, y=box.y + margin)
     rim = np.median(grey[mask & (cv2.erode(mask.astype(np.uint8), np.ones((7, 7), np.uint8)) == 0)])
-    belts = sorted(
-        (level for level in (0, 255) if abs(level - rim) > CLEAR_CONTRAST), key=lambda level: -abs(level - rim)
-    )
+    belts = [level for level in ((0, 255) if rim > 128 else (255, 0)) if abs(level - rim) > CLEAR_CONTRAST]
     return [Example(place, np.where(mask.T, image.T, np.uint8(level)).T.copy(), box, mask) for level in belts]
 
 
