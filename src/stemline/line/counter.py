@@ -23,7 +23,9 @@ from stemline.tracking.belt import BeltTracks, Sightings
 from stemline.tracking.tracker import Tracker
 
 KEYFRAME_VIEWS = 1 / 11
+KEYFRAME_BREADTHS = 2.5
 KEYFRAME_S = 0.5
+LOST_KEYFRAME_S = 0.06
 REMEMBERED_BREADTHS = 0.4
 
 
@@ -59,26 +61,27 @@ class Counter:
     def update(self, frame: Frame | np.ndarray | tuple[np.ndarray, float], time_s: float | None = None) -> CountView:
         """Give a Frame, or an image and its time in seconds."""
         frame = _as_frame(frame, time_s)
-        step = self._motion.update(frame, self._riders())
+        riders = self._riders()
+        step = self._motion.update(frame, riders)
         if first := self._frame is None:
             self._begin(frame)
         self._frame = frame
-        self._tracks.move(complex(*step.moved_px))
+        self._tracks.move(step.moved_px)
         self._sure &= step.state != State.LOST and not step.ambiguous
-        doubts = list(self._doubts.of_step(step, self._view_px() - 2 * self._kinds.reach_px, len(self._riders())))
+        doubts = list(self._doubts.of_step(step, self._view_px() - 2 * self._kinds.reach_px, len(riders)))
         if self._wants_keyframe(frame.time_s, step.state):
             self._look(frame)
         else:
             self._check_at_gate(frame.left)
         if first:
             self._recall()
-            doubts += self._doubts.of_even_row(self._riders(all_parts=True))
+            self._doubts.note_even_row(self._riders(all_parts=True))
         self._aim()
         events = [Event("doubt", frame.time_s, reason=reason) for reason in doubts] + self._crossings(last=False)
         gate = self._gate.as_segment() if self._gate else self.settings.gate
         state = State.LOST if step.state == State.LOST else State.TRACKED
-        speed_x, speed_y = self._motion.velocity_px_s.tolist()
-        return CountView(events, self._in_view(), state, gate, (speed_x, speed_y))
+        velocity = self._motion.velocity_px_s
+        return CountView(events, self._in_view(), state, gate, (velocity.real, velocity.imag))
 
     def finish(self) -> list[Event]:
         """Decide what is still open: parts that have only just crossed, or are hidden, or lie just behind the gate."""
@@ -133,15 +136,16 @@ class Counter:
         return length_px(self._heading, self._tracks.size) if self._heading else min(self._tracks.size)
 
     def _wants_keyframe(self, time_s: float, state: State) -> bool:
-        ran = abs(self._tracks.travel - self._keyframe_travel) > KEYFRAME_VIEWS * self._view_px()
-        return ran or state == State.LOST or time_s - self._keyframe_s >= KEYFRAME_S
+        apart_px = min(KEYFRAME_VIEWS * self._view_px(), KEYFRAME_BREADTHS * self._kinds.breadth_px)
+        ran = abs(self._tracks.travel - self._keyframe_travel) > apart_px
+        return ran or time_s - self._keyframe_s >= (LOST_KEYFRAME_S if state == State.LOST else KEYFRAME_S)
 
     def _look(self, frame: Frame) -> None:
         """Search the whole picture, for parts and for anything else."""
         tracks, kinds, cover = self._tracks, self._kinds, self._cover
         matches, impostors = self._finder.look(frame.left)
         seen = kinds.of_matches(matches, impostors)
-        tracks.move(tracks.slip(seen, self._sure))
+        tracks.reconcile(seen, self._sure)
         patches = cover.update(self._motion.small, tracks.travel, kinds.outlines(matches + impostors), self._heading)
         tracks.table["shown"] = cover.shown(tracks.points(), tracks.table["breadth"])
         self._tracker.update(Sightings(np.concatenate([seen, kinds.of_patches(patches, self._view_px())])))
@@ -166,21 +170,19 @@ class Counter:
 
     def _aim(self, last: bool = False) -> None:
         """Forward is the way that things are first seen to ride. It is open to change until one has crossed."""
-        if self._tally.has_begun and self._motion.axis is not None:
+        if self._tally.has_begun and self._motion.is_settled:
             return
         table = self._tracks.table
         riders = table[table["rides"] | (last & ~table["vague"])]
         went = complex((riders["point"] - riders["first_point"]).sum())
         if self._tally.has_begun or self.settings.direction:
             if self._tally.has_begun and abs(went) > 2 * self._kinds.breadth_px:
-                self._motion.settle(np.array([went.real, went.imag]) / abs(went))
+                self._motion.settle(went / abs(went))
             return
-        if abs(went) <= 2 * len(riders):
-            went = self._tracks.travel if self._motion.axis is not None else 0
-        gate = Gate.across(went, self._tracks.size, self.settings.gate) if went else None
-        if gate and gate != self._gate:
-            self._gate, table["side"] = gate, 0
-        self._heading = went / abs(went) if went else self._heading
+        if abs(went) > 2 * len(riders):
+            self._heading, gate = went / abs(went), Gate.across(went, self._tracks.size, self.settings.gate)
+            if gate != self._gate:
+                self._gate, table["side"] = gate, 0
 
     def _crossings(self, last: bool) -> list[Event]:
         if not (self._gate and self._frame):
@@ -191,8 +193,8 @@ class Counter:
         """(N, 3) x, y and radius of the things that were on the belt at the last keyframe."""
         table = self._tracks.table
         kept = (table["unseen"] == 0) & (~table["vague"] if all_parts else table["rides"])
-        points = self._tracks.points()[kept]
-        return np.stack([points.real, points.imag, table["reach"][kept]], axis=1)
+        points = self._tracks.points()
+        return np.array([points.real, points.imag, table["reach"]]).T[kept]
 
     def _in_view(self) -> list[PartTrack]:
         table, ledger, points, names = (
@@ -201,9 +203,7 @@ class Counter:
             self._tracks.points(),
             self._kinds.names,
         )
-        rows = (
-            (ledger["class_id"] < len(names)) & (ledger["misses_in_a_row"] < 2) & (self._tracks.outside_px(points) < 0)
-        )
+        rows = (ledger["class_id"] < len(names)) & (table["missed"] < 2) & (self._tracks.outside_px(points) < 0)
         columns = [ledger["track_id"], ledger["class_id"], points, table["angle_deg"], table["scale"]]
         columns += (table["confidence"], table["unseen"] > 0, (table["side"] > 0) & (table["told"] >= 0))
         return [

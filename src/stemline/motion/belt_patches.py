@@ -8,11 +8,14 @@ import numpy as np
 from stemline.core.compute import kernel
 
 PATCH = 8
-FAINTEST = 0.7  # root mean square of a patch's detail, in grey levels
+FAINTEST = 0.55  # root mean square of a patch's detail, in grey levels
 
 
 class Detail(NamedTuple):
-    """A picture without its slow changes of brightness. `scale` is 1 / the norm of the patch with that corner."""
+    """A picture without its slow changes of brightness, or its finest grain.
+
+    `scale` is 1 / the norm of the patch with that corner.
+    """
 
     values: np.ndarray
     scale: np.ndarray
@@ -26,7 +29,7 @@ class Detail(NamedTuple):
 
 @kernel
 def shrunk(image: np.ndarray, step: int) -> np.ndarray:
-    """(H, W, C) means under a tent 2 `step` wide round the middle of each block, with the border repeated.
+    """BGR means of an (H, W, 1 or 3) image under a tent 2 `step` wide round the middle of each block, with the border repeated.
 
     A plain mean of blocks would let a fine weave through, as a coarse one that runs the wrong way.
     """
@@ -36,40 +39,44 @@ def shrunk(image: np.ndarray, step: int) -> np.ndarray:
     for k in range(len(tent)):
         tent[k] = step - abs(k - (len(tent) - 1) / 2)
     tent /= tent.sum()
-    small = np.empty((height // step, width // step, channels), np.float32)
+    small = np.empty((height // step, width // step, 3), np.float32)
     padded = np.empty((width + 2 * reach) * channels, np.float32)
     line = padded[reach * channels : (reach + width) * channels]
+    smooth = np.empty(width * channels, np.float32)
     for y in range(height // step):
-        line[:] = 0
-        for k in range(len(tent)):
-            row, weight = rows[min(max(y * step - reach + k, 0), height - 1)], tent[k]
+        line[:] = smooth[:] = 0
+        for k in range((len(tent) + 1) // 2):  # rows of one weight, in pairs
+            above, below = y * step - reach + k, y * step - reach + len(tent) - 1 - k
+            upper, lower = rows[max(above, 0)], rows[min(below, height - 1)]
+            weight = tent[k] if above < below else tent[k] / np.float32(2)
             for i in range(len(line)):
-                line[i] += weight * np.float32(row[i])
+                line[i] += weight * np.float32(np.uint16(np.uint16(upper[i]) + np.uint16(lower[i])))
         for i in range(reach * channels):
             padded[i] = line[i % channels]
             padded[(reach + width) * channels + i] = line[(width - 1) * channels + i % channels]
+        for k in range(len(tent)):  # at every column, which vectorises and so is faster than at each step-th
+            ahead, weight = padded[k * channels :], tent[k]
+            for i in range(len(smooth)):
+                smooth[i] += weight * ahead[i]
         for x in range(width // step):
-            for channel in range(channels):
-                total, first = np.float32(0), np.uint64(x * step * channels + channel)
-                for k in range(len(tent)):
-                    total += tent[k] * padded[first + np.uint64(k * channels)]
-                small[y, x, channel] = total
+            for colour in range(3):
+                small[y, x, colour] = smooth[np.uint64(x * step * channels + colour * (channels // 3))]
     return small
 
 
 @kernel
 def _brightness(small: np.ndarray) -> np.ndarray:
-    """(blue + 2 green + 3 red) / 6, in which no common pair of colours is alike, or the one channel."""
-    grey, last = np.empty(small.shape[:2], np.float32), small.shape[2] - 1
+    """(blue + 2 green + 3 red) / 6, in which no common pair of colours is alike."""
+    grey = np.empty(small.shape[:2], np.float32)
     for y in range(small.shape[0]):
         for x in range(small.shape[1]):
-            grey[y, x] = (small[y, x, 0] + 2 * small[y, x, last // 2] + 3 * small[y, x, last]) / 6
+            grey[y, x] = (small[y, x, 0] + 2 * small[y, x, 1] + 3 * small[y, x, 2]) / 6
     return grey
 
 
 def _detail(small: np.ndarray) -> np.ndarray:
     grey = _brightness(small)
-    return grey - cv2.blur(grey, (5, 5))
+    return cv2.GaussianBlur(grey, (3, 3), 0) - cv2.blur(grey, (7, 7))
 
 
 @kernel
@@ -104,19 +111,20 @@ def textured(values: np.ndarray, axis_x: float, axis_y: float) -> tuple[np.ndarr
 def likeness(now: Detail, before: Detail, corners: np.ndarray, shifts: np.ndarray) -> np.ndarray:
     """(shifts, patches): a . b / |a| |b| for a patch a of `now` and the patch b of `before` that a shift brings there.
 
-    NaN where b is not wholly in the picture.
+    Shifts are x + iy, and are rounded. NaN where b is not wholly in the picture.
     """
     height, width = now.values.shape
     first, second = now.values.ravel(), before.values.ravel()
     result = np.full((len(shifts), len(corners)), np.nan, np.float32)
     patch = np.empty(PATCH * PATCH, np.float32)
+    across, down = np.rint(shifts.real).astype(np.int64), np.rint(shifts.imag).astype(np.int64)
     for n in range(len(corners)):
         left, top = corners[n, 0], corners[n, 1]
         for y in range(PATCH):
             for x in range(PATCH):
                 patch[y * PATCH + x] = first[(top + y) * width + left + x] * now.scale[top, left]
         for s in range(len(shifts)):
-            u, v = left - shifts[s, 0], top - shifts[s, 1]
+            u, v = left - across[s], top - down[s]
             if 0 <= u <= width - PATCH and 0 <= v <= height - PATCH:
                 total = np.float32(0)
                 for y in range(PATCH):
@@ -125,6 +133,37 @@ def likeness(now: Detail, before: Detail, corners: np.ndarray, shifts: np.ndarra
                         total += patch[y * PATCH + x] * second[start + np.uint64(x)]
                 result[s, n] = total * before.scale[v, u]
     return result
+
+
+@kernel
+def covered(corners: np.ndarray, step: int, discs: np.ndarray) -> np.ndarray:
+    """Which patches have their middle in one of the discs, which are x, y and radius in pixels of the image."""
+    result = np.zeros(len(corners), np.bool_)
+    for n in range(len(corners)):
+        x, y = (corners[n, 0] + PATCH / 2) * step, (corners[n, 1] + PATCH / 2) * step
+        for k in range(len(discs)):
+            result[n] |= (x - discs[k, 0]) ** 2 + (y - discs[k, 1]) ** 2 < discs[k, 2] ** 2
+    return result
+
+
+@kernel
+def summit(fits: np.ndarray, weights: np.ndarray) -> tuple[float, float, np.ndarray]:
+    """From the fits at 3x3 shifts, x and y of the top of a parabola each way, and each patch's best fit.
+
+    The heights are the weighted sums over the patches whose best fit is above 0.6.
+    """
+    best, heights = np.full(len(weights), np.nan, np.float32), np.zeros(9)
+    for n in range(len(weights)):
+        whole = True
+        for s in range(9):
+            whole &= not np.isnan(fits[s, n])
+            best[n] = np.fmax(best[n], fits[s, n])
+        if whole and best[n] > 0.6:
+            for s in range(9):
+                heights[s] += weights[n] * fits[s, n]
+    x = 0.5 * (heights[5] - heights[3]) / max(2 * heights[4] - heights[3] - heights[5], 1e-9)
+    y = 0.5 * (heights[7] - heights[1]) / max(2 * heights[4] - heights[1] - heights[7], 1e-9)
+    return min(max(x, -0.7), 0.7), min(max(y, -0.7), 0.7), best
 
 
 @kernel
@@ -158,4 +197,4 @@ def likely_shifts(now: Detail, before: Detail, corners: np.ndarray, count: int) 
     peaks = np.flatnonzero((surface == cv2.dilate(surface, None)) & (surface > 0.3 * surface.max()))
     best = peaks[np.argsort(-surface.ravel()[peaks], kind="stable")[:count]]
     half = np.array(size[::-1]) // 2
-    return (np.stack([best % size[1], best // size[1]], axis=1) + half) % size[::-1] - half
+    return ((np.stack([best % size[1], best // size[1]], axis=1) + half) % size[::-1] - half) @ (1, 1j)

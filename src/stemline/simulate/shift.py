@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 from numpy.random import Generator
 from pydantic import Field
+from shapely import Polygon, intersects
 
 from stemline.core.boxes import Box
 from stemline.core.settings import Settings
@@ -104,7 +104,7 @@ def _lay(stage: Stage, load: Sequence[Shape], spacing: float) -> list[Placed]:
     """One after another, at any angle and in any lane. One in four is pushed up until it touches another."""
     rng, behind = stage.rng, 0.5 * stage.span
     riders: list[Placed] = []
-    outlines: list[np.ndarray] = []
+    outlines: list[Polygon] = []
     for part_id, shape in enumerate(load):
         side = stage.belt_half_width - shape.radius - 4
         lane, angle_deg = rng.uniform(-side, side), rng.uniform(0, 360)
@@ -113,10 +113,8 @@ def _lay(stage: Stage, load: Sequence[Shape], spacing: float) -> list[Placed]:
         else:
             x = behind + rng.uniform(0, 0.6) * spacing
         rider = Placed(shape, -stage.forward * x, lane, angle_deg, part_id=part_id)
-        outline = rider.outline().astype(np.float32)
-        while any(cv2.intersectConvexConvex(outline, other)[0] > 0 for other in outlines[-80:]):
-            rider = rider._replace(x=rider.x - 2 * stage.forward)
-            outline[:, 0] -= 2 * stage.forward
+        while intersects(outline := Polygon(rider.outline()), outlines[-80:]).any():
+            rider = rider._replace(x=rider.x - 3 * stage.forward)
         riders.append(rider)
         outlines.append(outline)
         behind = max(behind + spacing, -stage.forward * rider.x - stage.belt_half_width)

@@ -29,9 +29,11 @@ TRACK = np.dtype(
         ("first_travel", "c16"),
         ("best_confidence", "f8"),
         ("moves", "?"),
-        ("rides", "?"),
+        ("rides", "?"),  # it has kept pace with the belt
+        ("lagged", "?"),  # it has failed to, since which `first_point` is where it last failed
         ("shown", "f8"),  # the share of its place that nothing else covers
         ("unseen", "i8"),  # keyframes since the last sighting
+        ("missed", "i8"),  # those of them on which its place was bare
         ("origin", "c16"),  # where it was when it first could have been on the belt. NaN until that is worked out
         ("side", "i1"),  # of the gate: -1 before, 1 past, 0 not known yet
         ("told", "i8"),  # the class as which its crossing was reported, or -1
@@ -39,6 +41,7 @@ TRACK = np.dtype(
 )
 NEAR = 0.7  # breadths
 NUDGED = 2.0
+SAME_PLACE = 0.35
 DRIFT = 0.12  # of the travel: perspective, and the height of a part, make it run faster or slower than the belt
 SAME_ANGLE_DEG = 15
 MOVED = 0.2
@@ -66,6 +69,7 @@ class BeltTracks(TrackModel):
     def __init__(self, size: tuple[int, int]) -> None:
         self.table = np.zeros(0, TRACK)
         self.size, self.travel = size, 0j
+        self.has_run = False  # whether anything has ridden. Until then, the travel may be that of an arm
 
     def move(self, motion: complex | None) -> None:
         self.travel += motion or 0
@@ -94,40 +98,57 @@ class BeltTracks(TrackModel):
         twin = _twins(tracks, seen)
         near = distance < NEAR + np.minimum(DRIFT * np.abs(carried) / breadth, 0.5) * (twin | vague)
         near &= ~seen["vague"] | (np.abs(np.log(seen["breadth"] / tracks["breadth"])) < 0.7)
-        bare = (prediction.visible_share[:, None] >= PLAIN_VIEW_SHARE) & (tracks["unseen"] < 4)
+        bare = (prediction.visible_share[:, None] >= PLAIN_VIEW_SHARE) & (tracks["missed"] < 2)
         nudged = bare & ~vague & (tracks["class_id"] == seen["class_id"]) & (distance < NUDGED)
         cost = np.where(near, distance + 0.3 * ~twin, np.where(nudged, 1.5 + distance / 2, np.inf))
         slid = np.clip((offset * carried.conj()).real / (np.abs(carried) ** 2 + 1e-9), 0, 1) * carried
         held = twin & (tracks["unseen"] == 0) & (np.abs(offset - slid) < MOVED * breadth)
         return np.where(held, np.minimum(cost, 1.4), cost)
 
-    def slip(self, seen: np.ndarray, sure: bool) -> complex:
+    def reconcile(self, seen: np.ndarray, sure: bool) -> None:
+        """Where the matched things in a picture contradict the travel, they are right."""
+        if self.has_run:
+            self.travel += self._slip(seen, sure)
+            return
+        table = self.table
+        twins, offset = _twins(table[:, None], seen[None]), seen["point"] - table["point"][:, None]
+        carried, room = (self.travel - table["travel"])[:, None], 0.1 * table["breadth"][:, None]
+        stayed = twins & (np.abs(offset) < room) & (np.abs(carried) > 2 * room)
+        rode = twins & (np.abs(offset - carried) < room + DRIFT * np.abs(carried)) & (np.abs(carried) > 2 * room)
+        if stayed.any() and not rode.any():
+            matched = ~table["vague"]
+            table["travel"][matched] = table["first_travel"][matched] = self.travel
+            table["origin"][matched] = table["first_point"][matched] = table["point"][matched]
+            table["lagged"] |= stayed.any(axis=1)
+
+    def _slip(self, seen: np.ndarray, sure: bool) -> complex:
         """What to add to the travel so that the most parts lie where they are seen. Unless `sure`, one is enough."""
-        tracks = self.table[self.table["moves"] & (self.table["rides"] | (not sure))][:, None]
-        errors = seen["point"] - tracks["point"] - (self.travel - tracks["travel"])
-        rows, columns = np.nonzero(_twins(tracks, seen[None]))
-        if not len(rows):
+        table, points = self.table, self.points()
+        rows, columns = np.nonzero(_twins(table[:, None], seen[None]) & (table["missed"] < 2)[:, None])
+        errors, room = seen["point"][columns] - points[rows], 0.3 * table["breadth"][rows]
+        fitting = np.count_nonzero(np.abs(errors) < room)
+        expected = np.count_nonzero(
+            (self.outside_px(points) < -table["reach"]) & ~table["vague"] & (table["missed"] < 2)
+        )
+        if 2 * fitting >= min(len(seen), expected if sure else len(seen)):
             return 0j
-        errors, room = errors[rows, columns], 0.3 * tracks["breadth"][rows, 0]
-        fitting = np.abs(errors) < room
-        if 2 * fitting.sum() > len(set(columns.tolist())):
-            return 0j
-        run = self.travel - tracks["first_travel"][rows, 0]
-        run += tracks["travel"][rows, 0] - tracks["first_travel"][rows, 0]
+        run = (table["point"] - table["first_point"])[rows]
         along = np.abs((errors * run.conj()).imag) <= (room + 0.05 * np.abs(errors)) * np.abs(run)
-        offered = np.flatnonzero(along & (np.abs(errors) < max(self.size)))
-        offered = offered[np.argsort(np.abs(errors[offered]), kind="stable")[:200]]
-        votes = (np.abs(errors[offered, None] - errors) < room).sum(axis=1)
-        return complex(errors[offered[votes.argmax()]]) if votes.max(initial=0) > 2 * fitting.sum() + sure else 0j
+        offered = errors[along & table["rides"][rows] & (np.abs(errors) < max(self.size) * (0.5 if sure else 2))]
+        offered = offered[np.argsort(np.abs(offered), kind="stable")[:200]]
+        votes = (np.abs(offered[:, None] - errors) < room).sum(axis=1)
+        convincing = votes.max(initial=0) > max(2 * fitting + sure, (len(seen) - 1) // 2)
+        return complex(offered[votes.argmax()]) if convincing else 0j
 
     def correct(self, rows: np.ndarray, detections: Sightings, found: np.ndarray) -> None:
         self.table["unseen"] += 1
+        self.table["missed"] += self.predict().visible_share >= PLAIN_VIEW_SHARE
         self.note(rows, detections.rows[found])
 
     def note(self, rows: np.ndarray, seen: np.ndarray) -> None:
         """A vague sighting says little of where a matched thing lies, and does not move it."""
         telling = self.table["vague"][rows] | ~seen["vague"]
-        self.table["unseen"][rows] = 0
+        self.table["unseen"][rows] = self.table["missed"][rows] = 0
         rows, seen = rows[telling], seen[telling]
         tracks = self.table[rows]
         anew = tracks["vague"] & ~seen["vague"]  # the patch's middle was not the part's
@@ -137,7 +158,12 @@ class BeltTracks(TrackModel):
         tracks["best_confidence"] = np.maximum(tracks["best_confidence"], seen["confidence"])
         went, carried = seen["point"] - tracks["first_point"], self.travel - tracks["first_travel"]
         tracks["moves"] |= np.abs(went) > MOVED * seen["breadth"]
-        tracks["rides"] |= (np.abs(carried) > seen["proof"]) & (np.abs(went - carried) < 0.25 * np.abs(carried))
+        tried, kept_pace = np.abs(carried) > seen["proof"], np.abs(went - carried) < 0.25 * np.abs(carried)
+        tracks["rides"] |= tried & kept_pace
+        self.has_run |= bool(tracks["rides"].any())
+        lagging = tried & ~tracks["rides"] & ~seen["vague"]
+        tracks["lagged"] |= lagging
+        tracks["first_point"][lagging], tracks["first_travel"][lagging] = seen["point"][lagging], self.travel
         self.table[rows] = tracks
 
     def start(self, detections: Sightings, unmatched: np.ndarray) -> np.ndarray:
@@ -150,9 +176,21 @@ class BeltTracks(TrackModel):
             self.table = np.concatenate([self.table, tracks])
         return unmatched
 
+    def merge_doubles(self) -> list[tuple[int, int]]:
+        """A track that was not seen, and lies where a matched thing is seen, is of that thing."""
+        table, points = self.table, self.points()
+        seen, unseen = np.flatnonzero((table["unseen"] == 0) & ~table["vague"]), np.flatnonzero(table["unseen"])
+        apart = np.abs(points[unseen, None] - points[seen]) / table["breadth"][seen]
+        pairs = {int(unseen[row]): int(seen[column]) for row, column in np.argwhere(apart < SAME_PLACE)}
+        for double, kept in pairs.items():
+            if table["told"][kept] < 0 and (table["told"][double] >= 0 or np.isnan(table["origin"][kept])):
+                for name in ("origin", "side", "told"):
+                    table[name][kept] = table[name][double]
+        return [(kept, double) for double, kept in pairs.items()]
+
     def out_of_reach(self) -> np.ndarray:
         table = self.table
-        fleeting = table["vague"] & ~table["rides"] & (table["unseen"] > 4)
+        fleeting = table["vague"] & ~table["rides"] & ((table["missed"] > 3) | (table["unseen"] > 16))
         return fleeting | (self.outside_px(self.points()) > REMEMBERED_VIEWS * max(self.size))
 
 

@@ -7,14 +7,16 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from stemline.core.compute import kernel
+from stemline.core.compute import kernel, quantile
 
 BARE, COVERED, KNOWN, OUTSIDE = range(4)
 CELL = 4
 LEAST_CONTRAST = 0.12  # as a share of the belt's brightness
 THING_CONTRAST = 0.17
+THINNEST = 0.2  # of a part's breadth
 DARKEST = 24  # grey levels added to that brightness, so that noise on a black belt is no contrast
-FIXED_AFTER = 24  # keyframes on a running belt
+FIXED_AFTER = 16  # keyframes on a running belt, after which what still covers a place is a rail or the bench
+BARE_WEIGHT = 4  # so many of them are undone by one in which it is bare
 REMEMBERED = 40
 SQUARE = np.ones((3, 3), np.uint8)
 PROBES = np.array([0, *(0.2 * np.exp(2j * np.pi * np.arange(4) / 4)), *(0.4 * np.exp(2j * np.pi * np.arange(8) / 8))])
@@ -35,33 +37,42 @@ class Cover:
     def __init__(self, small: np.ndarray, step_px: int, breadth_px: float) -> None:
         self._step_px, self._breadth = step_px, breadth_px / step_px
         self._before, self._travel = small, 0j
-        self._covered_for = np.full(small.shape[:2], FIXED_AFTER, np.uint8)
+        self._covered_for = np.full(small.shape[:2], FIXED_AFTER + BARE_WEIGHT, np.int8)
         y, x = np.ogrid[-1 : 1 : len(small[::CELL]) * 1j, -1 : 1 : small[:, ::CELL].shape[1] * 1j]
         self._central = (0.03 * np.exp(-4 * (x**2 + y**2))).astype(np.float32)
+        self._core = np.ones((max(round(THINNEST * self._breadth), 3),) * 2, np.uint8)
+        self._colour, self._is_sure = np.zeros(3, np.float32), False
         self._busy = np.zeros_like(self._central)
         self._past: deque[tuple[complex, np.ndarray]] = deque(maxlen=REMEMBERED)
         self._labels = np.zeros(small.shape[:2], np.uint8)
 
     def update(self, small: np.ndarray, travel: complex, outlines: Sequence[np.ndarray], axis: complex) -> list[Patch]:
         """`outlines` are those of the things that were matched. `axis` is along the belt, or 0."""
-        if small.shape != self._before.shape:  # grey frames among coloured ones
-            self._before = small
         known = self._drawn(outlines)
-        changed = contrast(small, self._before) > LEAST_CONTRAST
+        gain = _median((small[::CELL, ::CELL, 1] + 1) / (self._before[::CELL, ::CELL, 1] + 1))
+        changed = contrast(small, np.float32(gain) * self._before) > LEAST_CONTRAST
         ran = not self._past or abs(travel - self._past[-1][0]) > 0.02 * max(small.shape) * self._step_px
         if changed.mean() < 0.6:  # else the light has changed
             moving = cv2.blur(changed[::CELL, ::CELL].astype(np.float32), (5, 5))
             self._busy = np.maximum((1 - 0.02 * ran) * self._busy, np.minimum(4 * moving, 1))
-        unlike = contrast(small, self._belt(small, known))
-        rough = np.quantile(unlike[::CELL, ::CELL][self._is_belt], 0.5) if self._is_belt.any() else 0
-        covered = (unlike > max(LEAST_CONTRAST, 4 * rough)) & (known == 0)
-        self._covered_for = np.minimum(self._covered_for + ran, FIXED_AFTER).astype(np.uint8) * covered
-        fixed = self._covered_for == FIXED_AFTER
+        smooth = cv2.blur(small, (3, 3))  # without the belt's weave
+        belt = self._belt(smooth, known, gain)
+        unlike, least = contrast(small, belt), LEAST_CONTRAST
+        if self._is_belt.any():
+            least = max(least, 2.5 * _median(unlike[::CELL, ::CELL][self._is_belt]))
+        broadly_unlike = contrast(smooth, belt)
+        covered = (unlike > least) & ((unlike > 2 * least) | (broadly_unlike > least)) & (known == 0)
+        if not self._past:
+            self._covered_for *= covered
+        elif ran:
+            change = covered.view(np.int8) - BARE_WEIGHT * (~covered & (known == 0)).view(np.int8)
+            self._covered_for = np.clip(self._covered_for + change, 0, 2 * FIXED_AFTER)
+        fixed = self._covered_for >= FIXED_AFTER
         self._labels = known + covered
         self._before, self._travel = small, travel
         if ran:
             self._past.append((travel, self._labels))
-        return self._patches(covered & (changed | ~fixed), fixed, unlike, axis)
+        return self._patches(covered & (changed | ~fixed), fixed, np.maximum(broadly_unlike, unlike / 2), axis)
 
     def shown(self, points: np.ndarray, breadths: np.ndarray) -> np.ndarray:
         """The share of each place that no unknown thing covers."""
@@ -96,11 +107,19 @@ class Cover:
             cv2.fillConvexPoly(known, corners, KNOWN, shift=4)
         return cv2.dilate(known, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (rim, rim)))
 
-    def _belt(self, small: np.ndarray, known: np.ndarray) -> np.ndarray:
+    def _belt(self, small: np.ndarray, known: np.ndarray, gain: float) -> np.ndarray:
         """The colour that the bare belt would have at each pixel."""
         cells, free = np.ascontiguousarray(small[::CELL, ::CELL]), known[::CELL, ::CELL] == 0
-        weights = (self._busy + self._central) * free
-        colour = commonest(cells[::2, ::2].reshape(-1, cells.shape[2]), weights[::2, ::2].ravel())
+        round_parts = (cv2.dilate(known[::CELL, ::CELL], SQUARE) > 0) & free
+        colour = self._colour * np.float32(gain)
+        alike = (contrast(cells, np.broadcast_to(colour, cells.shape).copy()) < LEAST_CONTRAST) & free
+        if round_parts.any():
+            self._is_sure = alike[round_parts].mean() > 0.25
+        weights = (self._busy + self._central + 2 * round_parts) * free
+        if self._is_sure and alike.mean() > 0.03:  # a wide arm may outnumber the belt
+            weights *= alike
+        colours = cells[::2, ::2].reshape(-1, 3)
+        colour = self._colour = colours[::3][kinship(colours[::3], colours, weights[::2, ::2].ravel()).argmax()]
         belt = np.broadcast_to(colour, cells.shape).copy()
         for _ in range(3):
             self._is_belt = (contrast(cells, belt) < LEAST_CONTRAST) & free
@@ -108,16 +127,16 @@ class Cover:
             both = np.concatenate([np.where(self._is_belt[..., None], cells, colour) * share, share], axis=2)
             both = cv2.blur(cv2.blur(both, (9, 9)), (7, 7))
             belt = both[..., :-1] / both[..., -1:]
-        return cv2.resize(belt, small.shape[1::-1]).reshape(small.shape)
+        return cv2.resize(belt, small.shape[1::-1])
 
     def _patches(self, loose: np.ndarray, fixed: np.ndarray, unlike: np.ndarray, axis: complex) -> list[Patch]:
         """Seams are thin or run from side to side, and stains and shadows are faint or have no sharp edge."""
-        solid = cv2.morphologyEx(
-            cv2.morphologyEx(loose.view(np.uint8), cv2.MORPH_CLOSE, SQUARE), cv2.MORPH_OPEN, SQUARE
-        )
-        solid = cv2.morphologyEx(solid, cv2.MORPH_CLOSE, SQUARE, iterations=2, borderType=cv2.BORDER_REPLICATE)
         walls = cv2.dilate(cv2.morphologyEx(fixed.view(np.uint8), cv2.MORPH_OPEN, SQUARE), SQUARE)
         walls[[0, -1]] = walls[:, [0, -1]] = 1
+        solid = cv2.morphologyEx(loose.view(np.uint8), cv2.MORPH_CLOSE, SQUARE)
+        solid = cv2.morphologyEx(solid, cv2.MORPH_OPEN, SQUARE)
+        core = cv2.erode(solid & (1 - walls), self._core, borderValue=0)
+        solid = cv2.morphologyEx(solid & cv2.dilate(core, self._core, iterations=2), cv2.MORPH_CLOSE, SQUARE)
         steps, patches = cv2.morphologyEx(unlike, cv2.MORPH_GRADIENT, SQUARE), []
         for contour in cv2.findContours(solid, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]:
             moments = cv2.moments(cv2.convexHull(contour))
@@ -129,7 +148,7 @@ class Cover:
                 continue
             inside = np.sort(unlike[y.min() : y.max() + 1, x.min() : x.max() + 1], axis=None)
             strength = inside[-len(inside) // 8]
-            if strength < THING_CONTRAST or np.median(steps[y, x]) < min(0.45 * strength, 0.2):
+            if strength < THING_CONTRAST * (1 + touches.any()) or _median(steps[y, x]) < min(0.35 * strength, 0.15):
                 continue
             middle = complex(moments["m10"], moments["m01"]) / moments["m00"]
             point = (middle + 0.5 + 0.5j) * self._step_px - 0.5 - 0.5j
@@ -138,13 +157,18 @@ class Cover:
         return patches
 
 
+def _median(values: np.ndarray) -> float:
+    return quantile(values.flatten(), 0.5)
+
+
+@kernel
 def _is_cut(rim: np.ndarray, touches: np.ndarray, axis: complex) -> bool:
     """Whether a patch that touches a wall is not yet wholly in view, or reaches right across the belt."""
-    if not axis:
-        return True
-    along, across = (rim / axis).real, (rim / axis).imag
-    first, last, left, right = (touches[v <= v.min() + 1].mean() for v in (along, -along, across, -across))
-    return bool(max(first, last) > 0.7 or min(left, right) > 0.3)
+    shares = np.empty(4)  # of its points at the front, one side, the back and the other side, those that touch
+    for quarter in range(4):
+        out = (rim * axis.conjugate() * 1j**quarter).real
+        shares[quarter] = touches[out >= out.max() - 1].mean()
+    return axis == 0 or max(shares[0], shares[2]) > 0.7 or min(shares[1], shares[3]) > 0.3
 
 
 @kernel
@@ -163,16 +187,13 @@ def contrast(picture: np.ndarray, ground: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def commonest(colours: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The colour with the most weight of others within LEAST_CONTRAST of it, among every third."""
-    best, most = 0, -1.0
-    for n in range(0, len(colours), 3):
-        room, near = LEAST_CONTRAST * (colours[n].mean() + DARKEST), 0.0
-        for other in range(len(colours)):
-            apart = np.float32(0)
-            for channel in range(colours.shape[1]):
-                apart = max(apart, abs(colours[n, channel] - colours[other, channel]))
-            near += weights[other] * max(1 - (apart / room) ** 2, 0)
-        if near > most:
-            best, most = n, near
-    return colours[best]
+def kinship(offered: np.ndarray, colours: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """For each offered colour, sum of weight max(1 - (contrast with it / LEAST_CONTRAST)^2, 0) over the colours."""
+    result = np.zeros(len(offered))
+    for n in range(len(offered)):
+        blue, green, red = offered[n, 0], offered[n, 1], offered[n, 2]
+        room = LEAST_CONTRAST * ((blue + green + red) / 3 + DARKEST)
+        for k in range(len(colours)):
+            apart = max(abs(colours[k, 0] - blue), abs(colours[k, 1] - green), abs(colours[k, 2] - red))
+            result[n] += weights[k] * max(1 - (apart / room) ** 2, 0)
+    return result

@@ -11,7 +11,8 @@ from stemline.line.match import Match
 from stemline.line.part import Part
 from stemline.tracking.belt import MOVED, SIGHTING
 
-PATCH_VOTE = 0.6  # a match outvotes two of them
+PATCH_VOTE = 0.4  # votes are squared, so a good match outweighs six patches, and a marginal one two
+MARGINAL_VOTE = 0.6
 PROOF_VIEWS = 0.14  # how far a patch must ride; twice that if it may be a hand
 MARGINAL = 0.15  # of the way from a part's least score to 1
 
@@ -31,7 +32,7 @@ class Kinds:
             kind, false = self.names.index(name), n >= len(matches)
             breadth, reach, folds = scale * self._breadths[kind], scale * self._reaches[kind], self.parts[kind].symmetry
             pose = (angle_deg, 360 / folds if folds else 0, scale)
-            vote = (kind + false * len(self.parts), 1)
+            vote = (kind + false * len(self.parts), MARGINAL_VOTE if self.is_marginal(kind, score) else 1)
             rows.append((complex(x, y), breadth, reach, *pose, score, *vote, False, 2 * MOVED * breadth))
         return np.array(rows, SIGHTING)
 

@@ -8,11 +8,11 @@ import numpy as np
 from stemline.line.counting.gate import Gate
 from stemline.line.counting.kinds import Kinds
 from stemline.line.events import Event
-from stemline.tracking.belt import MOVED, BeltTracks
+from stemline.tracking.belt import BeltTracks
 from stemline.tracking.tracker import Tracker
 
 RETURN_BREADTHS = 0.25  # so far behind the gate a part has gone back; less is jitter
-SURE_VOTE = 0.6
+SURE_VOTE = 0.5
 PICTURE_SIDE_PX = 192
 
 
@@ -36,8 +36,8 @@ class Tally:
         if not table["side"].all():
             unplaced = table["side"] == 0
             table["side"][unplaced] = np.where(gate.past_px(table["origin"][unplaced]) > 0, 1, -1)
-        past_px = gate.past_px(points)
-        return np.where(table["side"] < 0, past_px > 0, past_px < -RETURN_BREADTHS * table["breadth"])
+        side = table["side"]
+        return side * gate.past_px(points) < -RETURN_BREADTHS * table["breadth"] * (side > 0)
 
     def crossings(self, tracker: Tracker, gate: Gate, image: np.ndarray, time_s: float, last: bool) -> list[Event]:
         """A part crosses when it is seen on the other side, or when its last chance to be seen there has gone."""
@@ -52,11 +52,10 @@ class Tally:
         if not (due.any() or recognised.any()):
             return []
         table["side"][recognised], table["told"][recognised] = -1, -1
-        seen = self.due(tracks, gate, table["point"]) & table["moves"]
-        untried = np.abs(table["travel"] - table["first_travel"]) < 2 * MOVED * table["breadth"]
-        present = (ledger["misses_in_a_row"] == 0) & (table["moves"] | untried)
+        seen = self.due(tracks, gate, table["point"]) & (table["moves"] | (last & ~table["lagged"]))
+        present = (table["missed"] == 0) & (table["moves"] | (~table["lagged"] & tracks.has_run))
         leaving = present & (last | (tracks.outside_px(points) > 0))
-        riding = table["rides"] & ((table["unseen"] == 0) | leaving)
+        riding = table["rides"] & (ledger["sightings"] > 2 * table["vague"]) & ((table["unseen"] == 0) | leaving)
         rows = np.flatnonzero((due | recognised) & np.where(is_part, seen | leaving, riding))
         events: list[Event] = []
         for row in rows[np.argsort(table["side"][rows] * gate.past_px(points[rows]), kind="stable")].tolist():
@@ -104,7 +103,8 @@ class Tally:
     def _is_told_already(self, table: np.ndarray, row: int) -> bool:
         """One thing can come to have two tracks, when it is seen in pieces or together with its neighbour."""
         places = table["point"] - table["travel"]
-        near = np.abs(places - places[row]) < 0.8 * np.maximum(table["breadth"], table["breadth"][row])
+        room = np.where(table["told"] < len(self._kinds.names), 0.4, 0.8)
+        near = np.abs(places - places[row]) < room * np.maximum(table["breadth"], table["breadth"][row])
         return bool((near & (table["told"] >= 0) & (table["side"] == table["side"][row])).any())
 
     def _doubt(self, track: np.void, entry: np.void, class_id: int, gate: Gate) -> str | None:
