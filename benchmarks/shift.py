@@ -16,7 +16,7 @@ sys.path.append(str(ROOT / "tests"))
 from brokers import MOSQUITTO, Mosquitto
 from shifts import Belt, Camera, ordeal
 
-KILLS, PARTS = 20, 1200
+KILLS, PARTS, TIMED_PARTS = 20, 800, 300
 LOOP = """
 import sys
 import stemline as sl
@@ -78,10 +78,10 @@ def main():
         print("Mosquitto is absent, so the shift is not run.")
         return
     home, belt = fresh(WORK / "shift"), Belt((640, 480))
-    part, video = belt.teach(home / "bracket.part"), belt.record(home / "belt.mp4", PARTS)
+    part, video = belt.teach(home / "bracket.part"), belt.record(home / "belt.mp4", TIMED_PARTS)
     header = ["run", "s", "frames/s", "share of the loop's time"]
     table("A whole process on a VGA video, with start-up (simulated; target: 1.15)", header, cost(part, video))
-    rows = [survive("video", part, video, False)]
+    rows = [survive("video", part, belt.record(home / "long.mp4", PARTS), False)]
     with closing(Camera(belt, goal_px=10**9)) as camera:
         rows.append(survive("camera", part, camera.url, True))
     header = ["source", "parts", "logged", "logged twice", "told but not logged", "logged but never sent"]

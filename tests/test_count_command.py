@@ -31,7 +31,7 @@ def clip(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def long_clip(tmp_path_factory):
-    return BELT.record(tmp_path_factory.mktemp("clip") / "belt.mp4", 150)
+    return BELT.record(tmp_path_factory.mktemp("clip") / "belt.mp4", 200)
 
 
 @pytest.fixture
@@ -91,6 +91,13 @@ def test_gate_millimetres_date_pictures_and_overlay(count, tmp_path):
     overlay = [frame.left for frame in sl.open_recording("seen.mp4")]
     assert len(overlay) == events[-1]["frames"]
     assert np.median(overlay[-1][:, 200], axis=0) == pytest.approx((66, 228, 240), abs=60)
+
+
+def test_several_kinds_are_counted_apart(count, tmp_path):
+    belt = Belt(stranger=1)
+    events = count(belt.teach(tmp_path / "disc.part", "disc"), belt.record(tmp_path / "belt.mp4", 4), "--log", "log.db")
+    assert [event["part"] for event in of("count", events)] == ["bracket", "disc", "bracket", "bracket"]
+    assert [row["count"] for row in read_totals(tmp_path / "log.db") if row["part"] == "disc" and row["count"]] == [1]
 
 
 def test_a_finished_recording_is_not_counted_twice_under_any_name(count, stemline, part, clip, tmp_path):
@@ -163,17 +170,17 @@ def test_ctrl_c_a_closed_pipe_and_a_full_disk_lose_nothing(count, part, long_cli
         assert "Traceback" not in run.process.stderr.read() and run.process.wait() == 0
     with closing(Count(part, long_clip, "--log", log)) as run:
         run.until("start")
-        resource.prlimit(run.process.pid, resource.RLIMIT_FSIZE, (100_000, 100_000))
+        resource.prlimit(run.process.pid, resource.RLIMIT_FSIZE, (20_000, 20_000))
         code, told = run.end()
     assert code == 1 and "disk is full" in told and logged(log)[-1] == run.printed[-1]
     count(long_clip, "--log", log)
-    assert lanes(logged(log)) == true_lanes(range(150)) and total(log) == (150, False)
+    assert lanes(logged(log)) == true_lanes(range(200)) and total(log) == (200, False)
 
 
 @needs_broker
 def test_kills_and_broker_restarts_lose_no_count_and_log_none_twice(part, long_clip, tmp_path):
     outcome = ordeal(tmp_path, part, long_clip, kills=2)
-    assert lanes(outcome.logged) == true_lanes(range(150)) and total(tmp_path / "ordeal.db") == (150, False)
+    assert lanes(outcome.logged) == true_lanes(range(200)) and total(tmp_path / "ordeal.db") == (200, False)
     assert all(event in outcome.logged for event in outcome.printed)
     assert list({event["id"]: event for event in outcome.heard}.values()) == outcome.logged
 

@@ -59,7 +59,7 @@ def broker_address(url: str, ca: Path | None = None, cert: Path | None = None, k
     topic = unquote(parts.path).strip("/") or f"stemline/{socket.gethostname()}"
     if "#" in url or {*topic} & {*"+#"} or topic.startswith("$") or not topic.isprintable() or len(topic) > 1000:
         raise InputError("The topic in the broker's URL must be plain text, with no + or # and no $ at its start.")
-    if PASSWORD in os.environ and not os.environ.get(USERNAME):
+    if os.environ.get(PASSWORD) and not os.environ.get(USERNAME):
         raise InputError(f"{PASSWORD} is set, but {USERNAME} is not. Set both.")
     if parts.scheme == "mqtt" and (ca or cert or key):
         raise InputError("Certificates were given, but mqtt:// is not encrypted. Start the broker's URL with mqtts://.")
@@ -251,7 +251,7 @@ class _Link:
         client.on_publish = lambda _client, _data, ticket, reason, _properties: self._answers.update({ticket: reason})
         client.will_set(f"{address.topic}/status", will, qos=1, retain=True)
         if os.environ.get(USERNAME):
-            client.username_pw_set(os.environ[USERNAME], os.environ.get(PASSWORD))
+            client.username_pw_set(os.environ[USERNAME], os.fsencode(os.environ.get(PASSWORD, "")) or None)
         if address.tls:
             client.tls_set_context(address.tls)
 

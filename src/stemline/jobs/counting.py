@@ -104,7 +104,7 @@ class CountJob:
                         ended = "counted before" if was_finished else "finished"
                     else:
                         ended = "stopped" if isinstance(self._source, Camera) else "interrupted"
-                except InputError as error:
+                except (InputError, OSError) as error:  # of the recording, or of the overlay
                     ended, fault = "error", error
                 run.end(ended, self._doubt if ended == "finished" else None)
         finally:
