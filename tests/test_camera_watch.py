@@ -48,6 +48,10 @@ def test_a_belt_that_stops_dead_is_no_freeze(tmp_path, noise_sd, is_compressed):
     assert gaps(compressed(images, tmp_path) if is_compressed else images) == []
 
 
+def test_a_stop_on_a_pure_black_belt_is_no_freeze():
+    assert gaps(belt([*range(0, 150, 3), *[150] * 50], noise_sd=0, level=0, texture_sd=0)) == []
+
+
 def test_a_fast_start_or_a_change_of_light_after_a_stop_is_no_freeze(tmp_path):
     slow = belt([*range(50), *[50] * 50], noise_sd=0)
     for after in (belt(range(65, 400, 15), noise_sd=0), [slow[-1] // 2] * 10):

@@ -212,6 +212,8 @@ class CountRun:
     def _flush(self, state: str | None = None) -> None:
         stretch = self.stretch
         if self._reporter.log and self._shot.frame + 1 >= self._logged_frames:
+            if self._is_live:  # the clock may be set back, and totals cover only the stretches
+                stretch.start_unix_s = min(self._zero_unix_s + self._now_s, stretch.start_unix_s)
             stretch.end_unix_s = max(self._zero_unix_s + self._now_s, stretch.end_unix_s)
             stretch.seen_unix_s = self._zero_unix_s + self._watch.seen_s if self._watch.fault else stretch.end_unix_s
             stretch.memory = self._counter.memory()

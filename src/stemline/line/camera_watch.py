@@ -31,9 +31,9 @@ class Notice(NamedTuple):
 class CameraWatch:
     """`fault` is what is wrong now, `seen_s` the last good picture's time, and `dropped` the frames never seen.
 
-    A stopped belt is not a frozen camera, though a codec makes its pictures just as alike. Noise keeps
-    pixels changing right up to a freeze, whereas a codec's changes die away. A freeze that was itself compressed shows
-    only at its end, when the picture jumps.
+    A stopped belt is not a frozen camera, though a codec makes its pictures just as alike. Noise keeps pixels changing
+    right up to a freeze, whereas a codec's changes die away. A freeze that was itself compressed shows only at its
+    end, when the picture jumps.
     """
 
     def __init__(self) -> None:
@@ -110,8 +110,9 @@ class CameraWatch:
         """Whether pixels kept changing in every row and column, as with a sensor's noise. Clipped ones cannot."""
         if len(self._changes) < RESTLESS_FRAMES:
             return False
-        alive = (np.array(self._changes) > 0) | np.isin(self._sample, (0, 255))
-        return min(alive.mean((0, 1)).min(), alive.mean((0, 2)).min()) > 0.25 and alive.mean((1, 2)).min() > 0.4
+        changed = np.array(self._changes) > 0
+        alive = changed | np.isin(self._sample, (0, 255))
+        return min(alive.mean((0, 1)).min(), alive.mean((0, 2)).min()) > 0.25 and changed.mean((1, 2)).min() > 0.4
 
     def _is_frozen(self, sample: np.ndarray, time_s: float) -> bool:
         change = cv2.absdiff(sample, self._sample)
