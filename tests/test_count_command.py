@@ -196,18 +196,19 @@ def test_a_camera_is_counted_through_a_cut_and_a_kill(stemline, part, tmp_path):
             run.until("stalled")
             camera.is_cut = False
             assert run.until("gap")["duration_s"] > 2
-            camera.goal_px = BELT.crossing_px(0) + 12
-            run.until("count")
+            camera.goal_px = BELT.crossing_px(3) + 8
+            assert [run.until("count")["total"] for _ in range(4)] == [1, 2, 3, 4]
+            run.until("status")  # the belt has come to rest by the next one
             assert run.until("status")["frames_per_s"] > 0
-            assert total(log) == (1, True) and "in use" in stemline("count", *arguments)[2]
+            assert total(log) == (4, True) and "in use" in stemline("count", *arguments)[2]
             run.end(signal.SIGKILL)
         wait_until(lambda: heard.heard("status")[-1]["state"] == "offline")
-        camera.goal_px = BELT.crossing_px(0) - 4
+        camera.goal_px = BELT.crossing_px(3) - 3
         time.sleep(0.5)
         with closing(Count(*arguments)) as run:
             assert run.until("gap")["reason"] == "not running"
-            camera.goal_px = BELT.crossing_px(1) + 30
+            camera.goal_px = BELT.crossing_px(4) + 30
             run.until("count")
             assert run.end(signal.SIGTERM) == (0, "") and run.printed[-1]["ended"] == "stopped"
         wait_until(lambda: heard.heard("status")[-1]["state"] == "stopped")
-    assert lanes(logged(log)) == true_lanes(range(2))
+    assert lanes(logged(log)) == true_lanes(range(5))
