@@ -49,7 +49,8 @@ def test_any_belt_at_any_speed(style, speed):
 
 
 def turned(degrees):
-    matrix = cv2.getRotationMatrix2D((MIDDLE, 99.5), degrees, 1) + [[0, 0, 10], [0, 0, 70]]
+    matrix = cv2.getRotationMatrix2D((MIDDLE, 99.5), degrees, 1)
+    matrix[:, 2] += (10, 70)
     return lambda image: cv2.warpAffine(image, matrix, (340, 340))
 
 

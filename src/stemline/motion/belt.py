@@ -220,10 +220,10 @@ class _Peak(NamedTuple):
 
 
 def _outvotes(first: _Peak, second: _Peak) -> bool:
-    """Judged by the patches that tell the two apart, however faint: even parts fit both, and the belt's wear only one."""
+    """By the patches that tell the two apart, however faint: even parts fit both, and the belt's wear only one."""
     only_first = np.count_nonzero((first.fits > SAME) & (second.fits < 0.55))
     only_second = np.count_nonzero((second.fits > SAME) & (first.fits < 0.55))
-    return only_first > 5 * only_second + 3 and first.support > 0.8 * second.support
+    return bool(only_first > 5 * only_second + 3) and first.support > 0.8 * second.support
 
 
 class _Vote:

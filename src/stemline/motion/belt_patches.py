@@ -29,9 +29,10 @@ class Detail(NamedTuple):
 
 @kernel
 def shrunk(image: np.ndarray, step: int) -> np.ndarray:
-    """BGR means of an (H, W, 1 or 3) image under a tent 2 `step` wide round the middle of each block, with the border repeated.
+    """BGR means of an (H, W, 1 or 3) image, under a tent 2 `step` wide round the middle of each block.
 
-    A plain mean of blocks would let a fine weave through, as a coarse one that runs the wrong way.
+    A plain mean of blocks would let a fine weave through, as a coarse one that runs the wrong way. The border is
+    repeated.
     """
     height, width, channels = image.shape
     rows, reach = image.reshape(height, width * channels), step // 2
