@@ -266,6 +266,11 @@ def test_real_scenes_and_real_poses(data, name, count, turned):
     assert np.sqrt(np.mean(np.square(errors), axis=0)).max() < 0.1
 
 
+def test_a_loose_box_in_a_packed_tray(data):
+    scene = read_image(data / "parts" / "carriers" / "scene.jpg")
+    assert len(sl.Part.teach([scene], [sl.Box(1425, 820, 1100, 580)]).locate(scene)) == 15
+
+
 def test_the_real_plug_is_nowhere_on_the_mixed_belt(data):
     plugs, mixed = (sl.open_recording(data / "parts" / "belt" / name) for name in ("plugs.mp4", "mixed.mp4"))
     frame = next(frame for index, frame in enumerate(plugs) if index == 280)

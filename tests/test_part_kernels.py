@@ -11,6 +11,7 @@ from stemline.line.rigid import alignment, coarse, details
 from stemline.line.rigid.harmonics import describe, pooled_gradients
 from stemline.line.rigid.picture import Picture
 from stemline.line.rigid.pyramid import Pyramid, read
+from stemline.line.rigid.scene import Scene
 from stemline.line.rigid.sightings import leaders
 
 IMAGE = clouds(4, (91, 91), (1.5, 3))[..., 0].copy()
@@ -69,6 +70,11 @@ def test_alignment_returns_to_the_taught_pose(shift, twist):
     poses = np.array([[45 + 45j + shift, 1 + twist]])
     alignment.align(probes, Pyramid(IMAGE), poses, 10)
     assert np.abs(poses[0] - (45 + 45j, 1)) @ (1, 45) < 0.04
+
+
+def test_a_mix_of_colours():
+    image, mix = clouds(5, (70, 50)), (0.9, -0.25, -0.5, 64.0)
+    assert np.allclose(Scene(image)[mix][0], (image @ mix[:3] + mix[3]).clip(0, 255), atol=1.5)
 
 
 @given(SEEDS)

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from stemline.io.count_log import TALLIED, Stretch, is_in_use, read_stretches, reading
-from stemline.io.tables import _cell
+from stemline.io.tables import as_cell
 
 FORMAT_VERSION = 1
 COLUMNS = ("period", "from", "to", "part", "count", "doubtful", "unknown", "missed_s", "incomplete", "reason")
@@ -68,7 +68,7 @@ def read_totals(
 
 def as_csv(rows: Sequence[dict[str, Any]]) -> str:
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([COLUMNS, *(map(_cell, row.values()) for row in rows)])
+    csv.writer(text, lineterminator="\n").writerows([COLUMNS, *(map(as_cell, row.values()) for row in rows)])
     return text.getvalue()
 
 

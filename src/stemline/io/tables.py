@@ -36,10 +36,10 @@ def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, 
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(columns)
-        writer.writerows([_cell(row[name]) for name in columns] for row in rows)
+        writer.writerows([as_cell(row[name]) for name in columns] for row in rows)
 
 
-def _cell(value: Any) -> Any:
+def as_cell(value: Any) -> Any:
     """Numbers get three decimals. Text that a spreadsheet would run as a formula gets an apostrophe."""
     if isinstance(value, str) and value.startswith(FORMULA_STARTS):
         return f"'{value}"

@@ -11,6 +11,7 @@ from stemline.core.boxes import Box
 from stemline.core.errors import InputError
 from stemline.core.frame import check_image, size_of, size_text
 from stemline.line.match import Match, SearchSettings
+from stemline.line.rigid.chance import MOST_SCORE
 from stemline.line.rigid.face import Face, Lot
 from stemline.line.rigid.scene import Scene
 from stemline.line.rigid.sightings import separate
@@ -18,6 +19,7 @@ from stemline.line.rigid.sightings import separate
 if TYPE_CHECKING:
     from stemline.line.part import Part
 
+SCALE_COST = 0.05  # in the score needed, for each doubling of the range of scales
 GENUINE_LEAD = 0.08  # in rank: an impostor of one kind that fits much better than a part of another is the impostor
 
 
@@ -51,7 +53,8 @@ class Finder:
         region = self._checked(image, region, min_score)
         scene, kinds, loose = Scene.round(image, region, self._reach_px), [], []
         for part in self.parts:
-            search, least = self._settings(part), min_score or part.min_score
+            search = self._settings(part)
+            least = min_score or _needed_score(part, search)
             kinds += [_Kind(part.name, face, face.find(scene, search, least)) for face in part.faces]
             loose += _members(part, scene, search, least)
         matches, impostors = _sort_out(kinds, scene)
@@ -85,7 +88,7 @@ class Finder:
         scene = Scene.round(image, Box.from_xyxy(x.min(), y.min(), x.max(), y.max()), 1.2 * self._reach_px)
         for face in part.faces:
             rows, found = face.pattern.catch(
-                scene[face.channel], poses - (scene.corner, 0), part.min_score, only_leaders=False
+                scene[face.mix], poses - (scene.corner, 0), part.min_score, only_leaders=False
             )
             whole = face.are_whole(found, scene.size)
             lot = face.examine(found.at(whole), scene, search, part.min_score)
@@ -129,6 +132,12 @@ class Finder:
         return region
 
 
+def _needed_score(part: "Part", search: SearchSettings) -> float:
+    """More sizes meet more look-alikes. A family was taught with that in mind."""
+    raised = part.min_score + SCALE_COST * math.log2(search.max_scale / search.min_scale)
+    return part.min_score if part.family else max(part.min_score, min(raised, MOST_SCORE))
+
+
 def _members(part: "Part", scene: Scene, search: SearchSettings, min_score: float) -> list[Match]:
     rows = part.family.find(scene.image, search, min_score).tolist() if part.family else []
     return [
@@ -155,7 +164,7 @@ def _matches(kind: _Kind, chosen: np.ndarray, scene: Scene) -> list[Match]:
     if not chosen.any():
         return []
     found, face = kind.lot.found.at(chosen), kind.face
-    centres, turns = face.symmetry.straighten(face.pattern.polished(scene[face.channel], found.poses)).T
+    centres, turns = face.symmetry.straighten(face.pattern.polished(scene[face.mix], found.poses)).T
     centres = centres + scene.corner
     columns = centres.real, centres.imag, 0 - np.angle(turns, deg=True), np.abs(turns), found.scores.clip(0, 1)
     return [Match._make((*row, kind.name)) for row in zip(*(column.tolist() for column in columns), strict=True)]

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 MOST_PICTURE_PX = 2 * MOST_SIDE_PX
 MOST_FILTER_CELLS = 301
 Place = Annotated[float, Field(ge=-MOST_PICTURE_PX, le=MOST_PICTURE_PX)]
+Share = Annotated[float, Field(ge=-1, le=1)]
 
 
 class _Strict(BaseModel):
@@ -33,7 +34,7 @@ class _Strict(BaseModel):
 class _FaceHeader(_Strict):
     centre_px: tuple[Place, Place]
     side_px: float = Field(ge=LEAST_SIDE_PX, le=MOST_SIDE_PX)
-    channel: int = Field(ge=-1, le=2)
+    mix: tuple[Share, Share, Share, Annotated[float, Field(ge=0, le=255)]] | None
     folds: int = Field(ge=0, le=360)
     pivot_px: tuple[Place, Place]
     has_colour: bool
@@ -56,7 +57,7 @@ def write(part: "Part") -> tuple[dict[str, Any], dict[str, np.ndarray]]:
             _FaceHeader(
                 centre_px=centre_px,
                 side_px=face.pattern.side_px,
-                channel=face.channel,
+                mix=face.mix,
                 folds=folds,
                 pivot_px=pivot_px,
                 has_colour=face.paint.has_colour,
@@ -119,7 +120,7 @@ def _face(header: _FaceHeader, arrays: dict[str, np.ndarray], prefix: str) -> Fa
     table = _array(arrays, prefix + "paint", np.float64, (SPOTS, 5))
     paint = Paint(table[:, 0] + 1j * table[:, 1], table[:, 2:].astype(np.float32), header.has_colour)
     rivals = tuple(replace(picture, image=image) for image in images[1:])
-    return Face(pattern, header.channel, paint, Symmetry(header.folds, complex(*header.pivot_px)), rivals)
+    return Face(pattern, header.mix, paint, Symmetry(header.folds, complex(*header.pivot_px)), rivals)
 
 
 def _array(arrays: dict[str, np.ndarray], name: str, kind: type, shape: tuple[int | None, ...]) -> np.ndarray:

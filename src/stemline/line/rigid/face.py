@@ -14,7 +14,7 @@ from stemline.line.rigid.pattern import Pattern
 from stemline.line.rigid.picture import Picture
 from stemline.line.rigid.pyramid import Pyramid
 from stemline.line.rigid.rivals import Rival
-from stemline.line.rigid.scene import Scene
+from stemline.line.rigid.scene import Mix, Scene
 from stemline.line.rigid.sightings import Sightings, leaders, separate
 from stemline.line.rigid.symmetry import Symmetry
 
@@ -40,7 +40,7 @@ class Face:
     """`rivals` show, laid over the face, what would pass for it: its mirror image, and things taught as not it."""
 
     pattern: Pattern
-    channel: int
+    mix: Mix
     paint: Paint
     symmetry: Symmetry
     rivals: tuple[Picture, ...] = ()
@@ -55,10 +55,9 @@ class Face:
 
     def find(self, scene: Scene, search: SearchSettings, min_score: float) -> Lot:
         """Everything in the scene that looks like the face, each once."""
-        pyramid = scene[self.channel]
+        pyramid = scene[self.mix]
         most_turn = math.radians(min(search.max_turn_deg, 180 / (self.symmetry.folds or math.inf)))
-        rough = [self.pattern.propose(pyramid, most_turn, scale, min_score) for scale in _scales(search)]
-        _, found = self.pattern.catch(pyramid, np.concatenate(rough), min_score)
+        found = self.pattern.search(pyramid, most_turn, _scales(search), min_score)
         found = found.at(self._are_upright(found.poses, search))
         found = found.at(
             leaders(found.poses, found.ranks, SAME_PLACE * self.pattern.side_px * search.min_scale, 0.0, 1)
@@ -70,7 +69,7 @@ class Face:
         """A genuine one has the right size, colour and inner details, and is none of the rivals."""
         if not len(found.poses):
             return Lot(found, np.zeros(0), np.zeros(0, bool))
-        pyramid, scales, slack = scene[self.channel], np.abs(found.poses[:, 1]), 1 + SIZE_TOLERANCE
+        pyramid, scales, slack = scene[self.mix], np.abs(found.poses[:, 1]), 1 + SIZE_TOLERANCE
         hue, shade = self.paint.distances(scene, found)
         genuine = (search.min_scale <= scales * slack) & (scales <= search.max_scale * slack) & (hue < OTHER_HUE)
         for rival in self._rivals:

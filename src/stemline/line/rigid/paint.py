@@ -6,14 +6,14 @@ import cv2
 import numpy as np
 
 from stemline.line.rigid.edges import surroundings
-from stemline.line.rigid.pyramid import GREY
-from stemline.line.rigid.scene import Scene
+from stemline.line.rigid.scene import Mix, Scene
 from stemline.line.rigid.sightings import Sightings
 
 SPOTS = 49
 OTHER_HUE = 0.6  # light that is a third redder and a third less blue moves a hue by 0.5
 DARK_GREYS = 24.0  # added to each channel, since the hue of a dark pixel is noise
 STANDS_OUT_GREYS, CLEAR_GREYS = 25, 80
+VIVID_GREYS = 45  # compression leaves little but a blur of paler colours
 # Of the logarithms of blue, green and red: red against green, blue against both, and their mean.
 _OPPONENTS = np.array([[0, -1, 1], [1, -0.5, -0.5], [1 / 3, 1 / 3, 1 / 3]], np.float32).T
 
@@ -46,15 +46,23 @@ class Paint(NamedTuple):
         return hue, shade
 
 
-def clearest_channel(image: np.ndarray, on_part: np.ndarray) -> int:
-    """Grey, unless the part stands out far better in one colour. What is left of it in grey may be only its shading."""
-    offsets = _from_surroundings(np.atleast_3d(image), on_part)[on_part]
-    coloured = offsets[np.ptp(offsets, axis=1) > STANDS_OUT_GREYS]
-    if len(coloured) < 0.15 * len(offsets):
-        return GREY
-    body = np.median(coloured, axis=0)
-    in_grey = abs(body @ (0.114, 0.587, 0.299))
-    return int(np.abs(body).argmax()) if in_grey < CLEAR_GREYS and np.abs(body).max() > 1.5 * in_grey + 5 else GREY
+def clearest_mix(image: np.ndarray, on_part: np.ndarray) -> Mix:
+    """Grey or, for a part that stands out more by its colour, a mix in which the belt is one grey, shadows and all."""
+    if image.ndim == 2:
+        return None
+    belt, offsets = np.median(image[surroundings(on_part)], axis=0) + 1, _from_surroundings(image, on_part)[on_part]
+    aside = offsets - np.outer(offsets @ belt / (belt @ belt), belt)
+    coloured = np.linalg.norm(aside, axis=1) > STANDS_OUT_GREYS
+    # A white body with coloured print would lose its outline.
+    white = ~coloured & (offsets.min(axis=1) > STANDS_OUT_GREYS)
+    if coloured.sum() <= max(0.5 * np.sum(np.abs(offsets).max(axis=1) > STANDS_OUT_GREYS), 8 * white.sum()):
+        return None
+    way, in_grey = np.median(aside[coloured], axis=0), np.median(offsets[coloured] @ (0.114, 0.587, 0.299))
+    if abs(in_grey) > CLEAR_GREYS or np.linalg.norm(way) < VIVID_GREYS:
+        return None
+    # With the part as much lighter or darker than the belt as in grey, it may still be found in a grey picture.
+    blue, green, red = (way * np.copysign(1 / np.linalg.norm(way), in_grey)).round(3).tolist()
+    return blue, green, red, 64.0 if in_grey >= 0 else 192.0
 
 
 def _from_surroundings(image: np.ndarray, on_part: np.ndarray) -> np.ndarray:

@@ -25,6 +25,7 @@ COARSE_SHARE, CATCHING_SHARE = 0.65, 0.8
 NEIGHBOURHOOD, COARSE_LEAD, CATCHING_LEAD = 0.35, 0.35, 0.2
 LEAST_HEIGHT = 0.15  # of a coarse peak, however low a score is asked for
 EASY_SCORE = 0.6  # the early stages ask no more of a part that needs a higher score: they see too little to tell
+HIGH_PEAK, SURE_SCORE, LATE_SCORE = 0.5, 0.8, 0.7
 WIDEST_TOOTH = math.radians(35)
 TWIN_SCORE, MOST_TWINS = 0.65, 24
 TRIES_A_PLACE, LEAST_TRIES = 24, 200
@@ -104,15 +105,32 @@ class Pattern:
         turns = np.exp(1j * tooth / 3 * np.array([-1, 1] if tooth < WIDEST_TOOTH else []))
         return self.turned_in_place(turns) - (self.picture.centre, 0)
 
-    def propose(self, scene: Pyramid, most_turn: float, scale: float, min_score: float) -> np.ndarray:
-        """Rough (N, 2) poses, the likeliest first."""
+    def propose(
+        self, scene: Pyramid, most_turn: float, scale: float, min_score: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Rough (N, 2) poses, the likeliest first, and the heights of their peaks."""
         if most_turn not in self._banks:
             self._banks[most_turn] = Bank(self.filter[0], self.filter[1], most_turn)
         cell_px, least = self.cell_px * scale, max(COARSE_SHARE * min(min_score, EASY_SCORE), LEAST_HEIGHT)
         heights, centres, turns = self._banks[most_turn].scan(scene, cell_px, self._floor, least)
         tries = LEAST_TRIES + TRIES_A_PLACE * math.prod(scene.size) / (self.side_px * scale) ** 2
         poses = np.column_stack([centres, turns * scale])
-        return poses[leaders(poses, heights, NEIGHBOURHOOD * self.side_px * scale, COARSE_LEAD, 8)[: round(tries)]]
+        kept = leaders(poses, heights, NEIGHBOURHOOD * self.side_px * scale, COARSE_LEAD, 8)[: round(tries)]
+        return poses[kept], heights[kept]
+
+    def search(self, scene: Pyramid, most_turn: float, scales: np.ndarray, min_score: float) -> Sightings:
+        """Poses that score enough. One thing may have several."""
+        proposals = [self.propose(scene, most_turn, scale, min_score) for scale in scales]
+        poses, heights = (np.concatenate(each) for each in zip(*proposals, strict=True))
+        _, found = self.catch(scene, poses.copy(), min_score)
+        # A shadow can fool the catching probes, so a high peak that came to little goes straight to the judging ones.
+        sure, high = found.poses[found.scores >= SURE_SCORE], heights >= HIGH_PEAK
+        poses, heights = np.vstack([sure, poses[high]]), np.append(np.full(len(sure), np.inf), heights[high])
+        rows = leaders(poses, heights, NEIGHBOURHOOD * self.side_px * scales.min(), COARSE_LEAD, 3)
+        late = Sightings.aligned(
+            self.judging, scene, poses[rows[rows >= len(sure)]], 6, CATCHING_SHARE * min(min_score, EASY_SCORE)
+        )
+        return found.joined(late.at(late.scores >= max(min_score, LATE_SCORE)))
 
     def catch(
         self, scene: Pyramid, poses: np.ndarray, min_score: float, only_leaders: bool = True

@@ -51,6 +51,14 @@ class Probes:
         blocks[:] = table
         return blocks
 
+    @cached_property
+    def central_weights(self) -> np.ndarray:
+        """Lower toward the rim, where a loose box takes in a part's neighbours."""
+        offsets = self.centres - self.weights @ self.centres
+        points = np.column_stack([offsets.real, offsets.imag])
+        spread = (self.weights * points.T) @ points + self.pitch_px**2 * np.eye(2)
+        return self.weights / (1 + np.vecdot(points, np.linalg.solve(spread, points.T).T) ** 2)
+
     def with_flats(self, centres: np.ndarray, flat_contrast: float) -> "Probes":
         """With more probes that match nothing, and whose strength is measured against `flat_contrast`."""
         normals, weights, looks = (

@@ -1,4 +1,4 @@
-"""One channel of an image at halving sizes. Pixel i of level n lies on pixel i 2^n of the image."""
+"""A grey image at halving sizes. Pixel i of level n lies on pixel i 2^n of the image."""
 
 import math
 
@@ -8,14 +8,10 @@ import numpy as np
 from stemline.core.compute import kernel
 from stemline.core.frame import as_grey, size_of
 
-GREY = -1  # as a channel, beside 0, 1 and 2 for blue, green and red
-
 
 class Pyramid:
-    def __init__(self, image: np.ndarray, channel: int = GREY) -> None:
-        self.size = size_of(image)
-        whole = channel == GREY or image.ndim == 2
-        self._levels = [as_grey(image) if whole else cv2.extractChannel(image, channel)]
+    def __init__(self, image: np.ndarray) -> None:
+        self.size, self._levels = size_of(image), [as_grey(image)]
 
     def __getitem__(self, level: int) -> np.ndarray:
         while len(self._levels) <= level:

@@ -12,7 +12,7 @@ from stemline.line.rigid.alignment import PRESENCE, align
 from stemline.line.rigid.pattern import Pattern, distinct_turns
 from stemline.line.rigid.picture import Picture
 from stemline.line.rigid.probes import Probes
-from stemline.line.rigid.pyramid import GREY, Pyramid
+from stemline.line.rigid.pyramid import Pyramid
 from stemline.line.rigid.scene import Scene
 from stemline.line.rigid.sightings import Sightings
 
@@ -58,8 +58,8 @@ class Rival(NamedTuple):
 
 def mirror_images(pattern: Pattern, min_score: float) -> tuple[Picture, ...]:
     """The ways in which the part, turned over, would pass for itself. There are none if it looks the same."""
-    scene, least = Scene.padded(pattern.picture.image[:, ::-1], pattern.side_px / 2)[GREY], min_score - 0.15
-    _, found = pattern.catch(scene, pattern.propose(scene, math.pi, 1, least), least, only_leaders=False)
+    scene, least = Scene.padded(pattern.picture.image[:, ::-1], pattern.side_px / 2)[None], min_score - 0.15
+    _, found = pattern.catch(scene, pattern.propose(scene, math.pi, 1, least)[0], least, only_leaders=False)
     poses = distinct_turns(found.poses[np.argsort(-found.ranks, kind="stable")])[:MOST_MIRRORS]
     pictures = tuple(laid_over(pattern, scene[0], pose) for pose in poses)
     return pictures if all(Rival.of(pattern, picture).difference >= HANDED for picture in pictures) else ()

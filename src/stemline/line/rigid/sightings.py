@@ -42,6 +42,11 @@ class Sightings(NamedTuple):
         penalties = self.penalties[rows] if isinstance(self.penalties, np.ndarray) else self.penalties
         return Sightings(self.probes, self.poses[rows], self.verdicts[rows], penalties)
 
+    def joined(self, others: "Sightings") -> "Sightings":
+        return Sightings(
+            self.probes, np.vstack([self.poses, others.poses]), np.vstack([self.verdicts, others.verdicts])
+        )
+
     def improve(self, rows: np.ndarray, others: "Sightings") -> None:
         """Take in place those of `others` that rank above these rows."""
         better = others.ranks > self.ranks[rows]
@@ -99,7 +104,7 @@ def separate(groups: Sequence[Sightings], ranks: np.ndarray, size: tuple[int, in
                 * np.copysign(cell_px, group.verdicts[:, CORRELATION])
             ).ravel()
         )
-        credits.append((group.verdicts[:, AGREEMENT] * group.probes.weights).ravel())
+        credits.append((group.verdicts[:, AGREEMENT] * group.probes.central_weights).ravel())
     starts = np.cumsum([0] + [len(group.probes.centres) for group in groups for _ in group.poses])
     order = np.argsort(-ranks, kind="stable")
     return _claim(np.concatenate(places), np.concatenate(normals), np.concatenate(credits), starts, order, size)

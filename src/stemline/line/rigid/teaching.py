@@ -13,10 +13,9 @@ from stemline.line.match import SearchSettings
 from stemline.line.rigid import chance
 from stemline.line.rigid.alignment import AGREEMENT
 from stemline.line.rigid.face import Face
-from stemline.line.rigid.paint import Paint, clearest_channel
+from stemline.line.rigid.paint import Paint, clearest_mix
 from stemline.line.rigid.pattern import Pattern
 from stemline.line.rigid.picture import Picture
-from stemline.line.rigid.pyramid import Pyramid
 from stemline.line.rigid.rivals import laid_over, mirror_images
 from stemline.line.rigid.scene import Scene
 from stemline.line.rigid.symmetry import Symmetry
@@ -76,7 +75,7 @@ class _Lesson:
             while (lot := face.find(scene, search, min_score - chance.MARGIN / 2)).genuine.any():
                 found = lot.found.at(lot.genuine)
                 likest = found.at(np.argsort(-found.scores)[:1])
-                rival = laid_over(face.pattern, scene[face.channel][0], likest.poses[0])
+                rival = laid_over(face.pattern, scene[face.mix][0], likest.poses[0])
                 wiser = replace(face, rivals=(*face.rivals, rival))
                 if len(wiser.rivals) <= MOST_RIVALS and not wiser.examine(likest, scene, search, 0).genuine.any():
                     face = wiser
@@ -114,17 +113,17 @@ def teach_faces(
 
 def _bare_face(example: Example) -> Face:
     image, on_part, centre = example.image, example.on_part, example.centre
-    channel, side_px = clearest_channel(image, on_part), _side_px(np.argwhere(on_part))
+    mix, side_px = clearest_mix(image, on_part), _side_px(np.argwhere(on_part))
     # An outline lies on the edge of a tight box or mask, and its patches on both sides of it.
     reach = 2 * round(side_px / 40) + 3
     trust = 255 * cv2.dilate(on_part.astype(np.uint8), np.ones((reach, reach), np.uint8))
-    pattern = Pattern(Picture(Pyramid(image, channel)[0], trust, centre), side_px)
+    pattern = Pattern(Picture(Scene(image)[mix][0], trust, centre), side_px)
     chance.refuse_if_plain(pattern)
     # In a loose box the part is smaller than it seemed.
     if (own_side_px := 1.25 * _side_px(pattern.outline)) < side_px:
         pattern = Pattern(pattern.picture, own_side_px)
         chance.refuse_if_plain(pattern)
-    return Face(pattern, channel, Paint.of(image, on_part, centre), Symmetry())
+    return Face(pattern, mix, Paint.of(image, on_part, centre), Symmetry())
 
 
 def _side_px(points: np.ndarray) -> float:
