@@ -1,16 +1,20 @@
 """Every benchmark, printed as Markdown. Run nothing else meanwhile."""
 
+import cars
+import counting
 import detector
 import diameters
 import following
 import identity
 import localisation
+import locating
 import mapping
 import memory
 import odometry
 import placing
 import rigs
 import scoring
+import shift
 import stereo
 import thinning
 from common import DATA
@@ -19,8 +23,9 @@ if DATA.is_dir():
     stereo.main()
     detector.main()
     localisation.main()
+    cars.main()
 else:
-    print(f"{DATA} is absent, so only simulated walks are run. STEMLINE_DATA names another folder.")
+    print(f"{DATA} is absent, so only simulated scenes are run. STEMLINE_DATA names another folder.")
 scoring.main()
 odometry.main()
 identity.main()
@@ -31,3 +36,6 @@ thinning.main()
 placing.main()
 memory.main()
 following.main()
+locating.main()
+counting.main()
+shift.main()

@@ -1,4 +1,4 @@
-"""Find and map tree stems, and follow objects, with an ordinary camera."""
+"""Find, follow, measure and count tree stems and parts with an ordinary camera."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
