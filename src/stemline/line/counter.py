@@ -46,6 +46,7 @@ class Counter:
         self._tracks = BeltTracks((0, 0))
         self._tracker = Tracker(self._tracks, min_sightings=1)
         self._gate: Gate | None = None
+        self._load = 0  # the riders in view at the last keyframe
         self._frame: Frame | None = None
         self._keyframe_s, self._keyframe_travel, self._sure = -np.inf, 0j, True
 
@@ -61,21 +62,20 @@ class Counter:
     def update(self, frame: Frame | np.ndarray | tuple[np.ndarray, float], time_s: float | None = None) -> CountView:
         """Give a Frame, or an image and its time in seconds."""
         frame = _as_frame(frame, time_s)
-        riders = self._riders()
-        step = self._motion.update(frame, riders)
+        step = self._motion.update(frame, self._load > 0)
         if first := self._frame is None:
             self._begin(frame)
         self._frame = frame
         self._tracks.move(step.moved_px)
-        self._sure &= step.state != State.LOST and not step.ambiguous
-        doubts = list(self._doubts.of_step(step, self._view_px() - 2 * self._kinds.reach_px, len(riders)))
+        self._sure &= step.state == State.TRACKED and not step.ambiguous
+        doubts = list(self._doubts.of_step(step, self._view_px() - 2 * self._kinds.reach_px, self._load))
         if self._wants_keyframe(frame.time_s, step.state):
             self._look(frame)
         else:
             self._check_at_gate(frame.left)
         if first:
             self._recall()
-            self._doubts.note_even_row(self._riders(all_parts=True))
+            self._doubts.note_even_row(self._discs(~self._tracks.table["vague"]))
         self._aim()
         events = [Event("doubt", frame.time_s, reason=reason) for reason in doubts] + self._crossings(last=False)
         gate = self._gate.as_segment() if self._gate else self.settings.gate
@@ -137,8 +137,10 @@ class Counter:
 
     def _wants_keyframe(self, time_s: float, state: State) -> bool:
         apart_px = min(KEYFRAME_VIEWS * self._view_px(), KEYFRAME_BREADTHS * self._kinds.breadth_px)
-        ran = abs(self._tracks.travel - self._keyframe_travel) > apart_px
-        return ran or time_s - self._keyframe_s >= (LOST_KEYFRAME_S if state == State.LOST else KEYFRAME_S)
+        ran_px, waited_s = abs(self._tracks.travel - self._keyframe_travel), time_s - self._keyframe_s
+        # A belt that seems to have stopped may be hidden by an arm that has.
+        is_late = waited_s * self._motion.cruise_px_s > 2 * apart_px
+        return ran_px > apart_px or is_late or waited_s >= (LOST_KEYFRAME_S if state == State.LOST else KEYFRAME_S)
 
     def _look(self, frame: Frame) -> None:
         """Search the whole picture, for parts and for anything else."""
@@ -152,6 +154,9 @@ class Counter:
         for row in np.flatnonzero(np.isnan(tracks.table["origin"])):
             track = tracks.table[row]
             track["origin"] = cover.origin(track["point"], track["breadth"])
+        riding = tracks.table["rides"] & (tracks.table["missed"] == 0) & (tracks.outside_px(tracks.points()) < 0)
+        self._motion.vouch(self._discs(riding & (tracks.table["unseen"] == 0)), cover.intruders)
+        self._load = int(riding.sum())
         self._keyframe_s, self._keyframe_travel, self._sure = frame.time_s, tracks.travel, True
 
     def _check_at_gate(self, image: np.ndarray) -> None:
@@ -189,12 +194,10 @@ class Counter:
             return []
         return self._tally.crossings(self._tracker, self._gate, self._frame.left, self._frame.time_s, last)
 
-    def _riders(self, all_parts: bool = False) -> np.ndarray:
-        """(N, 3) x, y and radius of the things that were on the belt at the last keyframe."""
-        table = self._tracks.table
-        kept = (table["unseen"] == 0) & (~table["vague"] if all_parts else table["rides"])
+    def _discs(self, chosen: np.ndarray) -> np.ndarray:
+        """(N, 3) x, y and radius of some tracks."""
         points = self._tracks.points()
-        return np.array([points.real, points.imag, table["reach"]]).T[kept]
+        return np.array([points.real, points.imag, self._tracks.table["reach"]]).T[chosen]
 
     def _in_view(self) -> list[PartTrack]:
         table, ledger, points, names = (

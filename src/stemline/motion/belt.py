@@ -6,39 +6,27 @@ Points and vectors are complex numbers, x + iy.
 import math
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from stemline.core.frame import Frame, FrameOrder, size_of
 from stemline.core.state import State
-from stemline.motion.belt_patches import (
-    PATCH,
-    Detail,
-    covered,
-    likely_shifts,
-    likeness,
-    shrunk,
-    summit,
-    support,
-    textured,
-)
+from stemline.motion.belt_patches import PATCH, Detail, likely_shifts, likeness, shrunk, textured
+from stemline.motion.belt_vote import AROUND, SAME, VOUCHED, Peak, Vote
 
 WORKING_SIDE_PX = 160
 LARGEST_SIDE_PX = 400
 THINNEST_THING_PX = 8
 # Shifts are in pixels of the small picture.
 RENEWING_SHIFT = 4.0  # measured from an older picture, a slow belt is told from the bench, and a still one never drifts
-SAME = 0.8  # the likeness of a patch with itself in another frame
 GOOD_SUPPORT = 0.7
-LEAST_SUPPORT = 0.36
-LEAST_WEIGHT = 0.6
-RIDER_WEIGHT = 4
+LEAST_MERIT = 0.32
+LEAST_RECORD = 1.0
 WIDE_EVERY = 12  # frames: a belt's own pattern fits at many shifts, and what lies on it at only one
 FIRST_FRAMES = 3
 MOST_PEAKS = 5
 SMOOTHING_S = 0.08
 DARK_LEVEL = 12
-AROUND = np.array([complex(x, y) for y in (-1, 0, 1) for x in (-1, 0, 1)])
-NO_RIDERS = np.zeros((0, 3))
 
 
 class BeltStep(NamedTuple):
@@ -55,7 +43,8 @@ class BeltStep(NamedTuple):
 
 
 class BeltMotion:
-    """Patches vote for a shift, each by its contrast and by how often its place has moved with the belt.
+    """Patches vote for a shift, each by its contrast, by how often its place has moved with the belt, and by
+    whether what it shows has done so.
 
     `thing_px` is the breadth of the thinnest thing that matters. `heading` is roughly along the belt, or 0.
     """
@@ -72,12 +61,14 @@ class BeltMotion:
         self._thing_px, self._heading, self._speed_px_s = thing_px, heading, speed_px_s
         self._order = FrameOrder()
         self._reference: Detail | None = None
+        self._record = np.zeros((0, 0), np.float32)  # for each pixel of the reference, how surely it rides
         self._shift = self._run = 0j  # since the reference, and lately
         self._time_s = self._watched_s = self._checksum = 0.0
-        self._frames = 0
+        self._frames = self._misfits = 0
+        self._has_run = False  # since riders were last vouched for
 
-    def update(self, frame: Frame, riders: np.ndarray = NO_RIDERS) -> BeltStep:
-        """`riders` are (N, 3) x, y and radius of things known to be on the belt, whose votes weigh more."""
+    def update(self, frame: Frame, is_loaded: bool = False) -> BeltStep:
+        """On a belt that `is_loaded` with known things, a motion that none of them shares is taken for an arm's."""
         self._order.admit(frame)
         if self._reference is None:
             self._begin(frame)
@@ -88,19 +79,38 @@ class BeltMotion:
         corners, contrast = textured(now.values, axis.real, axis.imag)
         unwatched_s = self._watch(contrast)
         if self._reference is None:
-            self._reference = now
+            self._reference, self._record = now, np.zeros_like(now.values)
             return BeltStep(0j)
-        strength = np.minimum(contrast / 6, 1) * (1 + (RIDER_WEIGHT - 1) * covered(corners, self.step_px, riders))
-        vote = _Vote(now, self._reference, corners, self._trust[_cells(corners)], strength)
-        shift, state, ambiguous = self._choose(vote, elapsed_s)
-        moved_px, self._shift = (shift - self._shift) * self.step_px, shift
-        if state == State.TRACKED:
+        step = self.velocity_px_s * elapsed_s / self.step_px
+        clear = self._clear[_cells(corners)]
+        vote = Vote(now, self._reference, self._record, corners[clear])
+        vote.weigh(contrast[clear], self._trust[_cells(vote.corners)], self._shift + np.array([0, step]))
+        peak, state, ambiguous = self._choose(vote, step, max(elapsed_s, unwatched_s), is_loaded and self.is_settled)
+        moved_px, self._shift = (peak.shift - self._shift) * self.step_px, peak.shift
+        has_run = abs(peak.shift) >= RENEWING_SHIFT
+        if state == State.TRACKED or not self.axis:
             self._note_speed(moved_px, elapsed_s)
-            if abs(shift) >= RENEWING_SHIFT:
-                self._learn(vote, shift)
-        if abs(shift) >= RENEWING_SHIFT or (vote.is_weighty and vote.best_support < 0.5):
-            self._reference, self._shift = now, 0j
+        if state == State.TRACKED and has_run:
+            self._learn(vote, peak)
+            self._has_run = True
+        if has_run or (vote.is_weighty and peak.support < 0.5):
+            self._reference, self._record, self._shift = now, vote.handed_on(peak, has_run), 0j
         return BeltStep(moved_px, state, ambiguous, unwatched_s)
+
+    def vouch(self, riders: np.ndarray, intruders: np.ndarray) -> None:
+        """What is known of the last frame. `riders` are (N, 3) x, y and radius of things whose votes weigh most.
+
+        `intruders` marks the pixels of `small` that reach over the belt from its side. They have no vote.
+        """
+        rows, columns = self._trust.shape
+        cells = intruders[: rows * PATCH, : columns * PATCH].astype(np.float32)
+        self._clear = cv2.resize(cells, (columns, rows), interpolation=cv2.INTER_AREA) < 0.1
+        # A record that strayed onto the bench would else hold the belt still for good.
+        self._record = np.minimum(self._record, 1) * np.float32(1 if self._has_run else 0.4)
+        self._has_run = False
+        for x, y, radius in (riders / self.step_px).tolist():
+            middle = round(x - self._shift.real), round(y - self._shift.imag)
+            cv2.circle(self._record, middle, round(radius), VOUCHED, -1)
 
     def settle(self, axis: complex) -> None:
         """From now on, look only along this unit vector. It is still refined."""
@@ -127,7 +137,7 @@ class BeltMotion:
         step = min(round(max(size) / WORKING_SIDE_PX), int(self._thing_px / THINNEST_THING_PX))
         self.step_px = max(min(max(step, math.ceil(max(size) / LARGEST_SIDE_PX)), min(size) // (3 * PATCH)), 1)
         self._trust = np.zeros((size[1] // self.step_px // PATCH, size[0] // self.step_px // PATCH))
-        self._watched_s = frame.time_s
+        self._clear, self._watched_s = np.ones(self._trust.shape, bool), frame.time_s
 
     def _watch(self, contrast: np.ndarray) -> float:
         """A plain belt with nothing on it is not blank, but one that has gone dark is."""
@@ -140,44 +150,59 @@ class BeltMotion:
         unwatched_s, self._watched_s = self._time_s - self._watched_s, self._time_s
         return unwatched_s
 
-    def _choose(self, vote: "_Vote", elapsed_s: float) -> tuple[complex, State, bool]:
-        """The shift since the reference: near the expected one if that fits well, else wherever it fits best."""
-        expected = self._shift + self.velocity_px_s * elapsed_s / self.step_px
+    def _choose(self, vote: Vote, step: complex, elapsed_s: float, is_loaded: bool) -> tuple[Peak, State, bool]:
+        """The shift since the reference: a `step` on if that fits well, else wherever it fits best."""
+        guess = vote.guess(self._shift + (step if self.axis else 0))
         if not vote.is_weighty:
-            return (expected if self.axis else self._shift), State.OCCLUDED, False
-        shift = vote.refined(expected)
-        if vote.best_support >= GOOD_SUPPORT and self._frames % WIDE_EVERY and self._frames > FIRST_FRAMES:
-            return shift, State.TRACKED, False
-        best, *rivals = self._peaks(vote, shift, expected, elapsed_s)
-        for rival in rivals:
-            best = rival if _outvotes(rival, best) else best
-        rivals = [rival for rival in rivals if abs(rival.shift - best.shift) > PATCH / 2 and not _outvotes(best, rival)]
-        vote.best_support, vote.best_fits = best.support, best.fits
-        if best.support < LEAST_SUPPORT:
-            return expected, State.LOST, False
+            return guess, State.OCCLUDED, False
+        nearest = vote.peak_near(self._shift + step)
+        is_good = nearest.support >= GOOD_SUPPORT and nearest.record >= LEAST_RECORD * is_loaded
+        misfits_before, self._misfits = self._misfits, nearest.misfits()
+        is_good &= self._misfits < misfits_before + 4  # on a woven belt, the parts are the few that notice a change
+        if is_good and self._frames % (WIDE_EVERY if self.is_settled else 3) and self._frames > FIRST_FRAMES:
+            return nearest, State.TRACKED, False
+        cruise = self.cruise_px_s * elapsed_s / self.step_px
+        peaks = self._peaks(vote, nearest, step, cruise)
+        if (record := max(peak.record for peak in peaks)) >= LEAST_RECORD:
+            peaks = [peak for peak in peaks if peak.record > 0.4 * record]
+        else:
+            usual = [step, cruise * self.axis, -cruise * self.axis]
+            if is_loaded:
+                peaks = [p for p in peaks if any(abs(p.shift - self._shift - s) < 0.3 * abs(s) + 0.2 for s in usual)]
+            peaks = [peak for peak in peaks if peak.merit > LEAST_MERIT]
+        if cruise > min(self.small.shape[:2]):  # after so long, a fair fit may be other parts
+            peaks = [peak for peak in peaks if peak.support > GOOD_SUPPORT]
+        if not peaks:
+            return guess, State.LOST, False
+        best = peaks[0]
+        for rival in peaks[1:]:
+            best = rival if rival.outvotes(best) else best
+        rivals = [rival for rival in peaks if abs(rival.shift - best.shift) > PATCH / 2 and not best.outvotes(rival)]
+        self._misfits = best.misfits()
         self.is_proven |= not rivals and abs(best.shift) > 1
-        return best.shift, State.TRACKED, any(rival.merit > 0.97 * best.merit for rival in rivals)
+        return best, State.TRACKED, any(rival.merit > 0.97 * best.merit for rival in rivals)
 
-    def _peaks(self, vote: "_Vote", nearest: complex, expected: complex, elapsed_s: float) -> list["_Peak"]:
-        """The few shifts that fit best, in order of merit, which is support and nearness to what was expected."""
-        shifts = np.concatenate([[nearest, self._shift], self._further(vote)])
-        off, reach = np.abs(shifts - expected), 2 + 0.5 * abs(expected - self._shift)
-        off = np.minimum(off, np.abs(shifts - self._shift) + 0.5 * reach)  # it may have stopped
+    def _peaks(self, vote: Vote, nearest: Peak, step: complex, cruise: float) -> list[Peak]:
+        """The few shifts that fit best, in order of merit, which is support times likelihood."""
+        shifts = np.concatenate([[nearest.shift, self._shift], self._further(vote)])
+        steps, reach = shifts - self._shift, 2 + 0.5 * abs(step)
+        off = np.minimum(np.abs(steps - step), np.abs(steps) + 0.5 * reach)  # it may have stopped
         if self._speed_px_s:  # or started
-            known = self.axis * self._speed_px_s * elapsed_s / self.step_px
-            off = np.minimum(off, np.abs(shifts - self._shift - known) + 0.25 * reach)
-        likely, votes = 0.75 + 0.25 / (1 + off / reach), vote.support(shifts)
-        votes[0] = vote.best_support
-        peaks: list[_Peak] = []
-        for n in np.argsort(-votes * likely, kind="stable")[:24].tolist():
-            if votes[n] > 0.6 * votes.max() and all(abs(shifts[n] - peak.shift) > 2 for peak in peaks):
-                shift = vote.refined(complex(shifts[n]))
-                peaks.append(_Peak(vote.best_support * likely[n], shift, vote.best_support, vote.best_fits))
+            off = np.minimum(off, np.abs(steps - cruise * self.axis) + 0.25 * reach)
+        too_fast = np.maximum(np.abs(steps) - 1.5 * max(cruise, abs(step)) - PATCH, 0) / max(self.small.shape)
+        likely = (0.75 + 0.25 / (1 + off / reach)) * np.maximum(1 - too_fast, 0.1)
+        votes = vote.support(shifts)
+        merits = votes * likely
+        peaks = [nearest._replace(merit=nearest.support * likely[0])]
+        for n in [int((votes * (too_fast < 0.2)).argmax()), *np.argsort(-merits, kind="stable")[:24].tolist()]:
+            if merits[n] > 0.4 * merits.max() and all(abs(shifts[n] - peak.shift) > 2 for peak in peaks):
+                peak = vote.peak_near(complex(shifts[n]))
+                peaks.append(peak._replace(merit=peak.support * likely[n], record=peak.record * likely[n] ** 2))
             if len(peaks) == MOST_PEAKS:
                 break
         return sorted(peaks, key=lambda peak: -peak.merit)
 
-    def _further(self, vote: "_Vote") -> np.ndarray:
+    def _further(self, vote: Vote) -> np.ndarray:
         if not self.is_settled:
             peaks = likely_shifts(vote.now, vote.before, vote.corners[vote.changed], 8)
             turned = peaks * self._heading.conjugate()
@@ -190,18 +215,18 @@ class BeltMotion:
         if elapsed_s > 0:
             gain = min(elapsed_s / SMOOTHING_S, 0.6) if self._frames > FIRST_FRAMES else 1
             self.velocity_px_s += gain * (moved_px / elapsed_s - self.velocity_px_s)
-            share = min(abs(moved_px) / (20 * self.step_px), 1)
-            self.cruise_px_s += share * (abs(self.velocity_px_s) - self.cruise_px_s)
+            share = min(abs(moved_px) / (20 * self.step_px), 0.3) if self.cruise_px_s else 1
+            self.cruise_px_s += share * (abs(self.velocity_px_s) - self.cruise_px_s) * (not self._speed_px_s)
 
-    def _learn(self, vote: "_Vote", shift: complex) -> None:
+    def _learn(self, vote: Vote, peak: Peak) -> None:
         """Which places are belt, and the line along which it runs."""
-        side = max(self.small.shape)
+        side, shift = max(self.small.shape), peak.shift
         if (shift * self.axis.conjugate()).real < 0:
             shift = -shift
         self._run = self._run * math.exp(-abs(shift) / (2 * side)) + shift
         if self.axis or abs(self._run) > 0.75 * side:  # further than an arm reaches
             self.axis = self._run / abs(self._run)
-            rode = vote.best_fits > SAME
+            rode = peak.fits > SAME
             telling = rode == vote.changed
             cells = _cells(vote.corners[telling])
             self._trust[cells] += 0.3 * (rode[telling] - self._trust[cells])
@@ -210,52 +235,6 @@ class BeltMotion:
         middles = (corners + PATCH / 2) * self.step_px
         aside = (middles[:, None] - riders[:, :2]) @ (-axis.imag, axis.real)
         return (np.abs(aside) < np.maximum(riders[:, 2], PATCH / 2 * self.step_px)).any(axis=1)
-
-
-class _Peak(NamedTuple):
-    merit: float
-    shift: complex
-    support: float
-    fits: np.ndarray
-
-
-def _outvotes(first: _Peak, second: _Peak) -> bool:
-    """By the patches that tell the two apart, however faint: even parts fit both, and the belt's wear only one."""
-    only_first = np.count_nonzero((first.fits > SAME) & (second.fits < 0.55))
-    only_second = np.count_nonzero((second.fits > SAME) & (first.fits < 0.55))
-    return bool(only_first > 5 * only_second + 3) and first.support > 0.8 * second.support
-
-
-class _Vote:
-    """The patches of one picture, held against an earlier one. One that stands still has a vote only by its `trust`."""
-
-    def __init__(
-        self, now: Detail, before: Detail, corners: np.ndarray, trust: np.ndarray, strength: np.ndarray
-    ) -> None:
-        self.now, self.before = now, before
-        changed = likeness(now, before, corners, AROUND[4:5])[0] < SAME
-        weights = np.maximum(trust, 0.3 * changed) * strength
-        voting = weights > 0
-        self.corners, self.changed, self._weights = corners[voting], changed[voting], weights[voting]
-        self.is_weighty = bool(weights.sum() > LEAST_WEIGHT)
-        self.best_support, self.best_fits = 0.0, self._weights
-
-    def support(self, shifts: np.ndarray) -> np.ndarray:
-        weightiest = np.argsort(-self._weights, kind="stable")[:96]
-        return support(likeness(self.now, self.before, self.corners[weightiest], shifts), self._weights[weightiest])
-
-    def refined(self, start: complex) -> complex:
-        """The nearest peak, to a fraction of a pixel. Notes how well it fits."""
-        shift = complex(round(start.real), round(start.imag))
-        for tries_left in (2, 1, 0):
-            fits = likeness(self.now, self.before, self.corners, shift + AROUND)
-            votes = support(fits, self._weights).tolist()
-            if not tries_left or max(votes) <= votes[4] + 0.02:
-                break
-            shift += complex(AROUND[votes.index(max(votes))])
-        x, y, self.best_fits = summit(fits, self._weights)
-        self.best_support = float(support(self.best_fits[None], self._weights)[0])
-        return shift + complex(x, y)
 
 
 def _cells(corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -137,14 +137,26 @@ def likeness(now: Detail, before: Detail, corners: np.ndarray, shifts: np.ndarra
 
 
 @kernel
-def covered(corners: np.ndarray, step: int, discs: np.ndarray) -> np.ndarray:
-    """Which patches have their middle in one of the discs, which are x, y and radius in pixels of the image."""
-    result = np.zeros(len(corners), np.bool_)
+def inherited(record: np.ndarray, corners: np.ndarray, fits: np.ndarray, shift: complex) -> np.ndarray:
+    """For each patch that fits better than 0.7, the `record` at the middle of where it came from. For the others, 0."""
+    result = np.zeros(len(corners))
     for n in range(len(corners)):
-        x, y = (corners[n, 0] + PATCH / 2) * step, (corners[n, 1] + PATCH / 2) * step
-        for k in range(len(discs)):
-            result[n] |= (x - discs[k, 0]) ** 2 + (y - discs[k, 1]) ** 2 < discs[k, 2] ** 2
+        x, y = int(corners[n, 0] + PATCH / 2 - shift.real), int(corners[n, 1] + PATCH / 2 - shift.imag)
+        if fits[n] > 0.7 and 0 <= x < record.shape[1] and 0 <= y < record.shape[0]:
+            result[n] = record[y, x]
     return result
+
+
+@kernel
+def painted(shape: tuple[int, int], corners: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """A picture of the largest value among the patches that cover each pixel, or lie within 2 of it."""
+    picture = np.zeros(shape, np.float32)
+    for n in range(len(corners)):
+        if values[n] > 0:
+            for y in range(max(corners[n, 1] - 2, 0), min(corners[n, 1] + PATCH + 2, shape[0])):
+                for x in range(max(corners[n, 0] - 2, 0), min(corners[n, 0] + PATCH + 2, shape[1])):
+                    picture[y, x] = max(picture[y, x], values[n])
+    return picture
 
 
 @kernel

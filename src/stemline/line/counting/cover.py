@@ -14,6 +14,7 @@ CELL = 4
 LEAST_CONTRAST = 0.12  # as a share of the belt's brightness
 THING_CONTRAST = 0.17
 THINNEST = 0.2  # of a part's breadth
+STARK_CONTRAST = 0.3
 DARKEST = 24  # grey levels added to that brightness, so that noise on a black belt is no contrast
 FIXED_AFTER = 16  # keyframes on a running belt, after which what still covers a place is a rail or the bench
 BARE_WEIGHT = 4  # so many of them are undone by one in which it is bare
@@ -42,6 +43,7 @@ class Cover:
         self._central = (0.03 * np.exp(-4 * (x**2 + y**2))).astype(np.float32)
         self._core = np.ones((max(round(THINNEST * self._breadth), 3),) * 2, np.uint8)
         self._colour, self._is_sure = np.zeros(3, np.float32), False
+        self.intruders = np.zeros(small.shape[:2], np.uint8)
         self._busy = np.zeros_like(self._central)
         self._past: deque[tuple[complex, np.ndarray]] = deque(maxlen=REMEMBERED)
         self._labels = np.zeros(small.shape[:2], np.uint8)
@@ -130,31 +132,51 @@ class Cover:
         return cv2.resize(belt, small.shape[1::-1])
 
     def _patches(self, loose: np.ndarray, fixed: np.ndarray, unlike: np.ndarray, axis: complex) -> list[Patch]:
-        """Seams are thin or run from side to side, and stains and shadows are faint or have no sharp edge."""
+        """A second pass finds what stands out from a faint patch that is nothing, such as a splice or a shadow."""
         walls = cv2.dilate(cv2.morphologyEx(fixed.view(np.uint8), cv2.MORPH_OPEN, SQUARE), SQUARE)
         walls[[0, -1]] = walls[:, [0, -1]] = 1
-        solid = cv2.morphologyEx(loose.view(np.uint8), cv2.MORPH_CLOSE, SQUARE)
-        solid = cv2.morphologyEx(solid, cv2.MORPH_OPEN, SQUARE)
+        steps, patches = cv2.morphologyEx(unlike, cv2.MORPH_GRADIENT, SQUARE), []
+        self.intruders = np.zeros_like(walls)
+        for _ in range(2):
+            rejected = np.zeros_like(walls)
+            for contour in self._contours(loose, walls):
+                x, y = contour[:, 0].T
+                rim, touches = x + 1j * y, walls[y, x] > 0
+                strength = quantile(unlike[y.min() : y.max() + 1, x.min() : x.max() + 1].flatten(), 0.88)
+                is_faint = strength < THING_CONTRAST * (1 + touches.any())
+                is_soft = _median(steps[y, x]) < min(0.35 * strength, 0.15)
+                if not is_faint and _reaches_in(rim, touches, axis, self._breadth):
+                    cv2.drawContours(self.intruders, [contour], 0, 1, cv2.FILLED)
+                if (
+                    is_faint
+                    or is_soft
+                    or _is_cut(rim, touches, axis)
+                    or _is_seam(rim, loose, walls, self._labels, axis)
+                ):
+                    cv2.drawContours(rejected, [contour], 0, 1, cv2.FILLED)
+                else:
+                    patches.append(self._measured(contour, bool(touches.any())))
+            loose = loose & (rejected > 0) & (unlike > STARK_CONTRAST)
+            if not loose.any():
+                break
+        return patches
+
+    def _contours(self, loose: np.ndarray, walls: np.ndarray) -> list[np.ndarray]:
+        """Of what is thick enough somewhere, without the thin lines that join it to other things."""
+        solid = cv2.morphologyEx(
+            cv2.morphologyEx(loose.view(np.uint8), cv2.MORPH_CLOSE, SQUARE), cv2.MORPH_OPEN, SQUARE
+        )
         core = cv2.erode(solid & (1 - walls), self._core, borderValue=0)
         solid = cv2.morphologyEx(solid & cv2.dilate(core, self._core, iterations=2), cv2.MORPH_CLOSE, SQUARE)
-        steps, patches = cv2.morphologyEx(unlike, cv2.MORPH_GRADIENT, SQUARE), []
-        for contour in cv2.findContours(solid, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]:
-            moments = cv2.moments(cv2.convexHull(contour))
-            if moments["m00"] < max(9, (0.2 * self._breadth) ** 2):
-                continue
-            x, y = contour[:, 0].T
-            rim, touches = x + 1j * y, walls[y, x] > 0
-            if touches.any() and _is_cut(rim, touches, axis):
-                continue
-            inside = np.sort(unlike[y.min() : y.max() + 1, x.min() : x.max() + 1], axis=None)
-            strength = inside[-len(inside) // 8]
-            if strength < THING_CONTRAST * (1 + touches.any()) or _median(steps[y, x]) < min(0.35 * strength, 0.15):
-                continue
-            middle = complex(moments["m10"], moments["m01"]) / moments["m00"]
-            point = (middle + 0.5 + 0.5j) * self._step_px - 0.5 - 0.5j
-            sizes = (np.sqrt(moments["m00"]) + 1) * self._step_px, np.abs(rim - middle).max() * self._step_px
-            patches.append(Patch(point, *sizes, bool(touches.any())))
-        return patches
+        contours = cv2.findContours(solid, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
+        return [contour for contour in contours if cv2.contourArea(contour) >= max(9, (THINNEST * self._breadth) ** 2)]
+
+    def _measured(self, contour: np.ndarray, is_open: bool) -> Patch:
+        moments = cv2.moments(cv2.convexHull(contour))
+        middle = complex(moments["m10"], moments["m01"]) / moments["m00"]
+        breadth, reach = np.sqrt(moments["m00"]) + 1, np.abs(contour[:, 0] @ (1, 1j) - middle).max()
+        point = (middle + 0.5 + 0.5j) * self._step_px - 0.5 - 0.5j
+        return Patch(point, breadth * self._step_px, reach * self._step_px, is_open)
 
 
 def _median(values: np.ndarray) -> float:
@@ -163,12 +185,42 @@ def _median(values: np.ndarray) -> float:
 
 @kernel
 def _is_cut(rim: np.ndarray, touches: np.ndarray, axis: complex) -> bool:
-    """Whether a patch that touches a wall is not yet wholly in view, or reaches right across the belt."""
+    """Whether a patch is not yet wholly in view, or reaches right across the belt."""
+    if not touches.any():
+        return False
     shares = np.empty(4)  # of its points at the front, one side, the back and the other side, those that touch
     for quarter in range(4):
         out = (rim * axis.conjugate() * 1j**quarter).real
         shares[quarter] = touches[out >= out.max() - 1].mean()
     return axis == 0 or max(shares[0], shares[2]) > 0.7 or min(shares[1], shares[3]) > 0.3
+
+
+@kernel
+def _reaches_in(rim: np.ndarray, touches: np.ndarray, axis: complex, width: float) -> bool:
+    """Whether a patch meets a side of the belt over at least this width, as an arm does."""
+    turned = rim * axis.conjugate()
+    for side in (turned.imag, -turned.imag):
+        along = turned.real[touches & (side > side.max() - 4)]
+        if axis != 0 and len(along) > width and along.max() - along.min() > width:
+            return True
+    return False
+
+
+@kernel
+def _is_seam(rim: np.ndarray, loose: np.ndarray, walls: np.ndarray, labels: np.ndarray, axis: complex) -> bool:
+    """Whether two lines through a patch, square to the belt, meet hardly any bare belt from one side to the other."""
+    middle, along = rim.mean(), (rim * axis.conjugate()).real
+    inside = bare = 0
+    for share in (-0.2, 0.2):
+        for way in (-1j * axis, 1j * axis):
+            point = middle + share * (along.max() - along.min()) * axis + 0.5 + 0.5j
+            while axis != 0 and 0 <= point.real < loose.shape[1] and 0 <= point.imag < loose.shape[0]:
+                y, x = int(point.imag), int(point.real)
+                if walls[y, x]:
+                    break
+                inside, bare = inside + loose[y, x], bare + (labels[y, x] == BARE)
+                point += way
+    return bare < 0.35 * inside and inside > 3 * (along.max() - along.min())
 
 
 @kernel

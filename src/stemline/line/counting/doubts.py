@@ -21,7 +21,8 @@ class Doubts:
 
     def of_step(self, step: BeltStep, room_px: float, parts_in_view: int) -> Iterator[str]:
         """`room_px` is how far the belt can run without a part passing unseen."""
-        if step.state != State.TRACKED and step.unwatched_s * self._motion.cruise_px_s > room_px:
+        is_unsure = step.state != State.TRACKED or step.ambiguous
+        if is_unsure and step.unwatched_s * self._motion.cruise_px_s > room_px:
             yield f"no pictures for {step.unwatched_s:.2f} s, in which parts may have passed unseen"
         self._frames += 1
         if self._frames == FIRST_FRAMES and self._pitch_px and not self._motion.is_proven:

@@ -60,7 +60,7 @@ def check_gate(settings: CountSettings, size: tuple[int, int]) -> None:
     ends = np.reshape(settings.gate, (2, 2))
     if (ends < -1).any() or (ends > size).any():
         raise InputError(f"{named} reaches outside the {size_text(size)} image. Give two points in it: X1,Y1,X2,Y2.")
-    if ((ends < 1) | (ends > np.subtract(size, 2))).all(axis=0).any() and (np.ptp(ends, axis=0) < 3).any():
+    if (ends < 1).all(axis=0).any() or (ends > np.subtract(size, 2)).all(axis=0).any():
         raise InputError(f"{named} lies on the image's edge, where no whole part can be seen. Move it further in.")
     if settings.direction and not Gate.across(HEADINGS[settings.direction], size, settings.gate):
         raise InputError(f"{named} lies along a belt that runs {settings.direction}. Lay it across the belt.")
