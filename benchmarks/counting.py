@@ -2,12 +2,13 @@
 
 import argparse
 import multiprocessing
+import resource
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import cv2
 import numpy as np
-import psutil
 from common import DATA, race, table
 from rotated_templates import RotatedTemplates
 
@@ -130,7 +131,8 @@ def memory(frames=1_000_000):
     for index in range(max(marks) + 1):
         counter.update(images[index % LOOP_FRAMES], index / RATE_HZ)
         if index in marks:
-            megabytes, rate = psutil.Process().memory_info().rss / 1e6, index / (time.perf_counter() - start)
+            megabytes = int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 1e6
+            rate = index / (time.perf_counter() - start)
             truth = crossing * index // LOOP_FRAMES
             rows.append([index, truth, sum(counter.totals.values()), f"{megabytes:.1f}", f"{rate:.0f}"])
     header = ["frames", "parts", "counted", "MB, with the loop's 354", "frames/s"]

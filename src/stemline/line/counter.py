@@ -139,7 +139,7 @@ class Counter:
         apart_px = min(KEYFRAME_VIEWS * self._view_px(), KEYFRAME_BREADTHS * self._kinds.breadth_px)
         ran_px, waited_s = abs(self._tracks.travel - self._keyframe_travel), time_s - self._keyframe_s
         # A belt that seems to have stopped may be hidden by an arm that has.
-        is_late = waited_s * self._motion.cruise_px_s > 2 * apart_px
+        is_late = min(waited_s, KEYFRAME_S) * self._motion.cruise_px_s > 2 * apart_px
         return ran_px > apart_px or is_late or waited_s >= (LOST_KEYFRAME_S if state == State.LOST else KEYFRAME_S)
 
     def _look(self, frame: Frame) -> None:

@@ -199,7 +199,8 @@ def _is_cut(rim: np.ndarray, touches: np.ndarray, axis: complex) -> bool:
 def _reaches_in(rim: np.ndarray, touches: np.ndarray, axis: complex, width: float) -> bool:
     """Whether a patch meets a side of the belt over at least this width, as an arm does."""
     turned = rim * axis.conjugate()
-    for side in (turned.imag, -turned.imag):
+    for sign in (1, -1):
+        side = sign * turned.imag
         along = turned.real[touches & (side > side.max() - 4)]
         if axis != 0 and len(along) > width and along.max() - along.min() > width:
             return True
