@@ -48,7 +48,7 @@ class Counter:
         self._gate: Gate | None = None
         self._load = 0  # the riders in view at the last keyframe
         self._frame: Frame | None = None
-        self._keyframe_s, self._keyframe_travel, self._sure = -np.inf, 0j, True
+        self._keyframe_s, self._keyframe_travel = -np.inf, 0j
 
     @property
     def totals(self) -> dict[str, int]:
@@ -67,7 +67,6 @@ class Counter:
             self._begin(frame)
         self._frame = frame
         self._tracks.move(step.moved_px)
-        self._sure &= step.state == State.TRACKED and not step.ambiguous
         doubts = list(self._doubts.of_step(step, self._view_px() - 2 * self._kinds.reach_px, self._load))
         if self._wants_keyframe(frame.time_s, step.state):
             self._look(frame)
@@ -147,7 +146,8 @@ class Counter:
         tracks, kinds, cover = self._tracks, self._kinds, self._cover
         matches, impostors = self._finder.look(frame.left)
         seen = kinds.of_matches(matches, impostors)
-        tracks.reconcile(seen, self._sure)
+        tracks.reconcile(seen, self._doubts.leeway_px)
+        self._doubts.leeway_px *= not len(seen)
         patches = cover.update(self._motion.small, tracks.travel, kinds.outlines(matches + impostors), self._heading)
         tracks.table["shown"] = cover.shown(tracks.points(), tracks.table["breadth"])
         self._tracker.update(Sightings(np.concatenate([seen, kinds.of_patches(patches, self._view_px())])))
@@ -157,7 +157,7 @@ class Counter:
         riding = tracks.table["rides"] & (tracks.table["missed"] == 0) & (tracks.outside_px(tracks.points()) < 0)
         self._motion.vouch(self._discs(riding & (tracks.table["unseen"] == 0)), cover.intruders)
         self._load = int(riding.sum())
-        self._keyframe_s, self._keyframe_travel, self._sure = frame.time_s, tracks.travel, True
+        self._keyframe_s, self._keyframe_travel = frame.time_s, tracks.travel
 
     def _check_at_gate(self, image: np.ndarray) -> None:
         """Look, with no search, for the parts that should have crossed by now."""

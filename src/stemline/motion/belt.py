@@ -63,7 +63,7 @@ class BeltMotion:
         self._reference: Detail | None = None
         self._record = np.zeros((0, 0), np.float32)  # for each pixel of the reference, how surely it rides
         self._shift = self._run = 0j  # since the reference, and lately
-        self._time_s = self._watched_s = self._checksum = 0.0
+        self._time_s = self._watched_s = self._checksum = self._last_record = 0.0
         self._frames = self._misfits = 0
         self._has_run = False  # since riders were last vouched for
 
@@ -87,6 +87,7 @@ class BeltMotion:
         vote.weigh(contrast[clear], self._trust[_cells(vote.corners)], self._shift + np.array([0, step]))
         peak, state, ambiguous = self._choose(vote, step, max(elapsed_s, unwatched_s), is_loaded and self.is_settled)
         moved_px, self._shift = (peak.shift - self._shift) * self.step_px, peak.shift
+        self._last_record = max(peak.record, 0.6 * self._last_record)
         has_run = abs(peak.shift) >= RENEWING_SHIFT
         if state == State.TRACKED or not self.axis:
             self._note_speed(moved_px, elapsed_s)
@@ -155,21 +156,23 @@ class BeltMotion:
         guess = vote.guess(self._shift + (step if self.axis else 0))
         if not vote.is_weighty:
             return guess, State.OCCLUDED, False
-        nearest = vote.peak_near(self._shift + step)
-        is_good = nearest.support >= GOOD_SUPPORT and nearest.record >= LEAST_RECORD * is_loaded
+        nearest, needed = vote.peak_near(self._shift + step), max(LEAST_RECORD, 0.25 * self._last_record)
+        is_good = nearest.support >= GOOD_SUPPORT and nearest.record >= needed * is_loaded
         misfits_before, self._misfits = self._misfits, nearest.misfits()
         is_good &= self._misfits < misfits_before + 4  # on a woven belt, the parts are the few that notice a change
         if is_good and self._frames % (WIDE_EVERY if self.is_settled else 3) and self._frames > FIRST_FRAMES:
             return nearest, State.TRACKED, False
         cruise = self.cruise_px_s * elapsed_s / self.step_px
         peaks = self._peaks(vote, nearest, step, cruise)
-        if (record := max(peak.record for peak in peaks)) >= LEAST_RECORD:
-            peaks = [peak for peak in peaks if peak.record > 0.4 * record]
-        else:
-            usual = [step, cruise * self.axis, -cruise * self.axis]
-            if is_loaded:
-                peaks = [p for p in peaks if any(abs(p.shift - self._shift - s) < 0.3 * abs(s) + 0.2 for s in usual)]
-            peaks = [peak for peak in peaks if peak.merit > LEAST_MERIT]
+        usual = [step, cruise * self.axis, -cruise * self.axis]
+        if is_loaded:
+            peaks = [
+                peak
+                for peak in peaks
+                if peak.record >= needed or any(abs(peak.shift - self._shift - s) < 0.3 * abs(s) + 0.2 for s in usual)
+            ]
+        record = max((peak.record for peak in peaks), default=0)
+        peaks = [p for p in peaks if (p.record > 0.4 * record if record >= LEAST_RECORD else p.merit > LEAST_MERIT)]
         if cruise > min(self.small.shape[:2]):  # after so long, a fair fit may be other parts
             peaks = [peak for peak in peaks if peak.support > GOOD_SUPPORT]
         if not peaks:

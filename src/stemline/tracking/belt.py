@@ -105,10 +105,13 @@ class BeltTracks(TrackModel):
         held = twin & (tracks["unseen"] == 0) & (np.abs(offset - slid) < MOVED * breadth)
         return np.where(held, np.minimum(cost, 1.4), cost)
 
-    def reconcile(self, seen: np.ndarray, sure: bool) -> None:
-        """Where the matched things in a picture contradict the travel, they are right."""
+    def reconcile(self, seen: np.ndarray, leeway_px: float) -> None:
+        """Where the matched things in a picture contradict the travel, they are right.
+
+        `leeway_px` is how far the travel may be out, because the belt could not be followed.
+        """
         if self.has_run:
-            self.travel += self._slip(seen, sure)
+            self.travel += self._slip(seen, leeway_px)
             return
         table = self.table
         twins, offset = _twins(table[:, None], seen[None]), seen["point"] - table["point"][:, None]
@@ -121,8 +124,8 @@ class BeltTracks(TrackModel):
             table["origin"][matched] = table["first_point"][matched] = table["point"][matched]
             table["lagged"] |= stayed.any(axis=1)
 
-    def _slip(self, seen: np.ndarray, sure: bool) -> complex:
-        """What to add to the travel so that the most parts lie where they are seen. Unless `sure`, one is enough."""
+    def _slip(self, seen: np.ndarray, leeway_px: float) -> complex:
+        """What to add to the travel so that the most parts lie where they are seen. Within the leeway, one is enough."""
         table, points = self.table, self.points()
         rows, columns = np.nonzero(_twins(table[:, None], seen[None]) & (table["missed"] < 2)[:, None])
         errors, room = seen["point"][columns] - points[rows], 0.3 * table["breadth"][rows]
@@ -130,14 +133,15 @@ class BeltTracks(TrackModel):
         expected = np.count_nonzero(
             (self.outside_px(points) < -table["reach"]) & ~table["vague"] & (table["missed"] < 2)
         )
-        if 2 * fitting >= min(len(seen), expected if sure else len(seen)):
+        if 2 * fitting >= min(len(seen), len(seen) if leeway_px else expected):
             return 0j
         run = (table["point"] - table["first_point"])[rows]
         along = np.abs((errors * run.conj()).imag) <= (room + 0.05 * np.abs(errors)) * np.abs(run)
-        offered = errors[along & table["rides"][rows] & (np.abs(errors) < max(self.size) * (0.5 if sure else 2))]
+        offered = errors[along & table["rides"][rows] & (np.abs(errors) < max(0.5 * max(self.size), leeway_px))]
         offered = offered[np.argsort(np.abs(offered), kind="stable")[:200]]
         votes = (np.abs(offered[:, None] - errors) < room).sum(axis=1)
-        convincing = votes.max(initial=0) > max(2 * fitting + sure, (len(seen) - 1) // 2)
+        votes -= np.abs(offered) > leeway_px
+        convincing = votes.max(initial=0) > max(2 * fitting, (len(seen) - 1) // 2)
         return complex(offered[votes.argmax()]) if convincing else 0j
 
     def correct(self, rows: np.ndarray, detections: Sightings, found: np.ndarray) -> None:

@@ -17,13 +17,20 @@ class Doubts:
     def __init__(self, settings: CountSettings, motion: BeltMotion) -> None:
         self._settings, self._motion = settings, motion
         self._frames, self._ambiguous, self._said_ambiguous = 0, 0, False
+        self.leeway_px = 0.0  # how far the travel may be out since parts were last seen
+        self._blind_px = 0.0
         self._pitch_px = 0.0  # of an even row that the settings do not explain
 
     def of_step(self, step: BeltStep, room_px: float, parts_in_view: int) -> Iterator[str]:
         """`room_px` is how far the belt can run without a part passing unseen."""
         is_unsure = step.state != State.TRACKED or step.ambiguous
-        if is_unsure and step.unwatched_s * self._motion.cruise_px_s > room_px:
+        unseen_px = step.unwatched_s * self._motion.cruise_px_s
+        if is_unsure and unseen_px > room_px:
             yield f"no pictures for {step.unwatched_s:.2f} s, in which parts may have passed unseen"
+        elif is_unsure and parts_in_view and self._blind_px <= room_px < self._blind_px + unseen_px:
+            yield "the belt and its parts were hidden for so long that some may have passed unseen"
+        self._blind_px = (self._blind_px + unseen_px) * is_unsure
+        self.leeway_px = min(self.leeway_px + 2 * unseen_px * is_unsure, 4 * room_px)
         self._frames += 1
         if self._frames == FIRST_FRAMES and self._pitch_px and not self._motion.is_proven:
             self._said_ambiguous = True
