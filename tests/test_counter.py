@@ -211,8 +211,27 @@ def test_even_parts_are_no_doubt_where_the_belt_or_the_first_of_them_shows_the_m
     assert sorts(belt.count()[1]) == {"count": sum(t.x < MIDDLE < t.x + belt.travel[-1] for t in belt.things)}
 
 
+@pytest.mark.parametrize("speed", [9, 58])
+def test_even_parts_at_a_known_speed_may_stop_and_start(speed):
+    belt = Belt(EVEN, drive((10, speed), (16, 0), (10, speed)), "plain")
+    crossing = sum(thing.x < MIDDLE < thing.x + belt.travel[-1] for thing in EVEN)
+    assert sorts(belt.count(direction="right", speed_px_s=speed * RATE_HZ)[1]) == {"count": crossing}
+
+
+@pytest.mark.parametrize("settings", [{"gate": (20, 100, 300, 104)}, {"direction": "up"}])
+def test_a_gate_along_the_belt_is_a_doubt(settings):
+    (event,) = Belt([Thing(40, 60)], drive((30, 4))).count(**settings)[1]
+    assert event.event == "doubt" and "along the gate" in event.reason
+
+
+def test_what_is_kept_does_not_grow():
+    counter, _ = Belt(row(60, pitch=70), drive((145, 30)), "plain").count()
+    assert counter.totals["tab"] == 60 and len(counter._tracker.ledger) < 26
+
+
 def test_a_gate_and_a_direction_that_are_set():
     belt = Belt([Thing(40, 60), Thing(30, 140), Thing(120, 60)], drive((30, 6)))
+    assert belt.count(gate=(200, 0, 200, HEIGHT - 1))[0].totals == {"tab": 3}
     _, events = belt.count(gate=(90, 30, 100, 100))
     assert [(event.event, round(event.y_px)) for event in events] == [("count", 60)]
     assert belt.count(direction="left")[0].totals == {"tab": -3}

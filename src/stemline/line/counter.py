@@ -14,7 +14,7 @@ from stemline.line.counting.gate import HEADINGS, Gate, check_gate, length_px
 from stemline.line.counting.kinds import Kinds
 from stemline.line.counting.memory import Memory
 from stemline.line.counting.tally import Tally
-from stemline.line.events import CountSettings, CountView, Event, PartTrack
+from stemline.line.events import CountSettings, CountView, Event, PartTrack, Segment
 from stemline.line.finder import Finder
 from stemline.line.match import Match
 from stemline.line.part import Part
@@ -75,12 +75,10 @@ class Counter:
         if first:
             self._recall()
             self._doubts.note_even_row(self._discs(~self._tracks.table["vague"]))
-        self._aim()
+        doubts += self._aim()
         events = [Event("doubt", frame.time_s, reason=reason) for reason in doubts] + self._crossings(last=False)
-        gate = self._gate.as_segment() if self._gate else self.settings.gate
-        state = State.LOST if step.state == State.LOST else State.TRACKED
-        velocity = self._motion.velocity_px_s
-        return CountView(events, self._in_view(), state, gate, (velocity.real, velocity.imag))
+        state, velocity = State.LOST if step.state == State.LOST else State.TRACKED, self._motion.velocity_px_s
+        return CountView(events, self._in_view(), state, self._segment(), (velocity.real, velocity.imag))
 
     def finish(self) -> list[Event]:
         """Decide what is still open: parts that have only just crossed, or are hidden, or lie just behind the gate."""
@@ -148,9 +146,11 @@ class Counter:
         seen = kinds.of_matches(matches, impostors)
         tracks.reconcile(seen, self._doubts.leeway_px)
         self._doubts.leeway_px *= not len(seen)
-        patches = cover.update(self._motion.small, tracks.travel, kinds.outlines(matches + impostors), self._heading)
+        axis = self._motion.axis if self._motion.is_settled else self._heading
+        patches = cover.update(self._motion.small, tracks.travel, kinds.outlines(matches + impostors), axis)
         tracks.table["shown"] = cover.shown(tracks.points(), tracks.table["breadth"])
         self._tracker.update(Sightings(np.concatenate([seen, kinds.of_patches(patches, self._view_px())])))
+        self._tracker.forget_merges()
         for row in np.flatnonzero(np.isnan(tracks.table["origin"])):
             track = tracks.table[row]
             track["origin"] = cover.origin(track["point"], track["breadth"])
@@ -173,21 +173,28 @@ class Counter:
         found = self._finder.check(image, expected) if expected else []
         tracks.note(rows[[match is not None for match in found]], self._kinds.of_matches([m for m in found if m]))
 
-    def _aim(self, last: bool = False) -> None:
-        """Forward is the way that things are first seen to ride. It is open to change until one has crossed."""
+    def _aim(self, last: bool = False) -> list[str]:
+        """Forward is the way that things are first seen to ride, until one has crossed. Gives any doubts."""
         if self._tally.has_begun and self._motion.is_settled:
-            return
-        table = self._tracks.table
+            return []
+        table, size = self._tracks.table, self._tracks.size
         riders = table[table["rides"] | (last & ~table["vague"])]
-        went = complex((riders["point"] - riders["first_point"]).sum())
-        if self._tally.has_begun or self.settings.direction:
-            if self._tally.has_begun and abs(went) > 2 * self._kinds.breadth_px:
-                self._motion.settle(went / abs(went))
-            return
-        if abs(went) > 2 * len(riders):
-            self._heading, gate = went / abs(went), Gate.across(went, self._tracks.size, self.settings.gate)
+        ways = riders["point"] - riders["first_point"]
+        went, is_clear = complex(ways.sum()), np.abs(ways).max(initial=0) > 2 * self._kinds.breadth_px
+        if abs(went) <= 2 * len(riders):
+            return []
+        if self._tally.has_begun:
+            if abs(went) > 2 * self._kinds.breadth_px:  # a known speed is taken to be forward
+                self._motion.settle(went / abs(went) * (1 if (went / self._heading).real > 0 else -1))
+            return []
+        if not self.settings.direction:
+            self._heading, gate = went / abs(went), Gate.across(went, size, self.settings.gate)
             if gate != self._gate:
                 self._gate, table["side"] = gate, 0
+        return list(self._doubts.of_heading(went, self._segment(), size)) if is_clear else []
+
+    def _segment(self) -> Segment | None:
+        return self._gate.as_segment() if self._gate else self.settings.gate
 
     def _crossings(self, last: bool) -> list[Event]:
         if not (self._gate and self._frame):
@@ -200,23 +207,14 @@ class Counter:
         return np.array([points.real, points.imag, self._tracks.table["reach"]]).T[chosen]
 
     def _in_view(self) -> list[PartTrack]:
-        table, ledger, points, names = (
-            self._tracks.table,
-            self._tracker.ledger,
-            self._tracks.points(),
-            self._kinds.names,
-        )
+        table, ledger, points = self._tracks.table, self._tracker.ledger, self._tracks.points()
+        names, states = self._kinds.names, (State.TRACKED, State.OCCLUDED)
         rows = (ledger["class_id"] < len(names)) & (table["missed"] < 2) & (self._tracks.outside_px(points) < 0)
         columns = [ledger["track_id"], ledger["class_id"], points, table["angle_deg"], table["scale"]]
-        columns += (table["confidence"], table["unseen"] > 0, (table["side"] > 0) & (table["told"] >= 0))
+        columns += [table["confidence"], table["unseen"] > 0, (table["side"] > 0) & (table["told"] >= 0)]
         return [
-            PartTrack(
-                track_id,
-                Match._make((p.real, p.imag, *pose, names[kind])),
-                State.OCCLUDED if hidden else State.TRACKED,
-                counted,
-            )
-            for track_id, kind, p, *pose, hidden, counted in zip(*(c[rows].tolist() for c in columns), strict=True)
+            PartTrack(track_id, Match._make((at.real, at.imag, *pose, names[kind])), states[hidden], counted)
+            for track_id, kind, at, *pose, hidden, counted in zip(*(c[rows].tolist() for c in columns), strict=True)
         ]
 
 

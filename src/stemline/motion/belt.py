@@ -158,11 +158,15 @@ class BeltMotion:
             return guess, State.OCCLUDED, False
         nearest, needed = vote.peak_near(self._shift + step), max(LEAST_RECORD, 0.25 * self._last_record)
         is_good = nearest.support >= GOOD_SUPPORT and nearest.record >= needed * is_loaded
+        cruise, went = self.cruise_px_s * elapsed_s / self.step_px, nearest.shift - self._shift
+        if abs(step) > RENEWING_SHIFT and self._frames > FIRST_FRAMES and abs(went - step) > 0.6 and vote.is_still():
+            return vote.peak_near(self._shift), State.TRACKED, False  # a stop, rather than a jump of just one pitch
+        if self._speed_px_s:
+            is_good &= min(abs(went - cruise * self.axis) - 0.15 * cruise, abs(went)) < 0.4
         misfits_before, self._misfits = self._misfits, nearest.misfits()
         is_good &= self._misfits < misfits_before + 4  # on a woven belt, the parts are the few that notice a change
         if is_good and self._frames % (WIDE_EVERY if self.is_settled else 3) and self._frames > FIRST_FRAMES:
             return nearest, State.TRACKED, False
-        cruise = self.cruise_px_s * elapsed_s / self.step_px
         peaks = self._peaks(vote, nearest, step, cruise)
         usual = [step, cruise * self.axis, -cruise * self.axis]
         if is_loaded:
@@ -190,8 +194,9 @@ class BeltMotion:
         shifts = np.concatenate([[nearest.shift, self._shift], self._further(vote)])
         steps, reach = shifts - self._shift, 2 + 0.5 * abs(step)
         off = np.minimum(np.abs(steps - step), np.abs(steps) + 0.5 * reach)  # it may have stopped
-        if self._speed_px_s:  # or started
-            off = np.minimum(off, np.abs(steps - cruise * self.axis) + 0.25 * reach)
+        if self._speed_px_s and self.axis:
+            off = np.minimum(np.minimum(off + 0.5 * reach, 2 * np.abs(steps)), np.abs(steps - cruise * self.axis))
+            off += 0.5 * reach * (np.abs(steps) < 1) * (abs(step) > 0.5 * cruise)
         too_fast = np.maximum(np.abs(steps) - 1.5 * max(cruise, abs(step)) - PATCH, 0) / max(self.small.shape)
         likely = (0.75 + 0.25 / (1 + off / reach)) * np.maximum(1 - too_fast, 0.1)
         votes = vote.support(shifts)

@@ -51,6 +51,9 @@ class Vote:
         self._weights, self._strength = weights[voting], strength[voting]
         self.is_weighty = bool(weights.sum() > LEAST_WEIGHT)
 
+    def is_still(self) -> bool:
+        return bool(self._weights @ self.changed < 0.05 * self._weights.sum())
+
     def support(self, shifts: np.ndarray) -> np.ndarray:
         weightiest = np.argsort(-np.minimum(self._weights, self._strength), kind="stable")[:96]
         return support(likeness(self.now, self.before, self.corners[weightiest], shifts), self._weights[weightiest])

@@ -125,7 +125,7 @@ class BeltTracks(TrackModel):
             table["lagged"] |= stayed.any(axis=1)
 
     def _slip(self, seen: np.ndarray, leeway_px: float) -> complex:
-        """What to add to the travel so that the most parts lie where they are seen. Within the leeway, one is enough."""
+        """What to add to the travel so that the most parts lie where they are seen. Within the leeway, one will do."""
         table, points = self.table, self.points()
         rows, columns = np.nonzero(_twins(table[:, None], seen[None]) & (table["missed"] < 2)[:, None])
         errors, room = seen["point"][columns] - points[rows], 0.3 * table["breadth"][rows]

@@ -121,6 +121,10 @@ class Tracker:
             track_id = self._merged[track_id]
         return track_id
 
+    def forget_merges(self) -> None:
+        """For a run with no end that never asks for a `final_id`."""
+        self._merged.clear()
+
     def _correct(self, prediction: Prediction, matched: np.ndarray, detections: Any, found: np.ndarray) -> None:
         missed = prediction.visible_share >= PLAIN_VIEW_SHARE
         missed[matched] = False

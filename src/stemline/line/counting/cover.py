@@ -2,34 +2,22 @@
 
 from collections import deque
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from stemline.core.compute import kernel, quantile
+from stemline.line.counting.patches import SQUARE, Patch, Patches
 
 BARE, COVERED, KNOWN, OUTSIDE = range(4)
 CELL = 4
 LEAST_CONTRAST = 0.12  # as a share of the belt's brightness
-THING_CONTRAST = 0.17
-THINNEST = 0.2  # of a part's breadth
-STARK_CONTRAST = 0.3
 DARKEST = 24  # grey levels added to that brightness, so that noise on a black belt is no contrast
 FIXED_AFTER = 16  # keyframes on a running belt, after which what still covers a place is a rail or the bench
 BARE_WEIGHT = 4  # so many of them are undone by one in which it is bare
-REMEMBERED = 40
-SQUARE = np.ones((3, 3), np.uint8)
+REMEMBERED = 48  # keyframes
+RAN_VIEWS = 0.04
 PROBES = np.array([0, *(0.2 * np.exp(2j * np.pi * np.arange(4) / 4)), *(0.4 * np.exp(2j * np.pi * np.arange(8) / 8))])
-
-
-class Patch(NamedTuple):
-    """In pixels of the image. An `open` one touches a rail or the image's side, as an arm does."""
-
-    point: complex
-    breadth: float
-    reach: float
-    open: bool
 
 
 class Cover:
@@ -41,7 +29,6 @@ class Cover:
         self._covered_for = np.full(small.shape[:2], FIXED_AFTER + BARE_WEIGHT, np.int8)
         y, x = np.ogrid[-1 : 1 : len(small[::CELL]) * 1j, -1 : 1 : small[:, ::CELL].shape[1] * 1j]
         self._central = (0.03 * np.exp(-4 * (x**2 + y**2))).astype(np.float32)
-        self._core = np.ones((max(round(THINNEST * self._breadth), 3),) * 2, np.uint8)
         self._colour, self._is_sure = np.zeros(3, np.float32), False
         self.intruders = np.zeros(small.shape[:2], np.uint8)
         self._busy = np.zeros_like(self._central)
@@ -53,15 +40,15 @@ class Cover:
         known = self._drawn(outlines)
         gain = _median((small[::CELL, ::CELL, 1] + 1) / (self._before[::CELL, ::CELL, 1] + 1))
         changed = contrast(small, np.float32(gain) * self._before) > LEAST_CONTRAST
-        ran = not self._past or abs(travel - self._past[-1][0]) > 0.02 * max(small.shape) * self._step_px
+        ran = not self._past or abs(travel - self._past[-1][0]) > RAN_VIEWS * max(small.shape) * self._step_px
         if changed.mean() < 0.6:  # else the light has changed
             moving = cv2.blur(changed[::CELL, ::CELL].astype(np.float32), (5, 5))
             self._busy = np.maximum((1 - 0.02 * ran) * self._busy, np.minimum(4 * moving, 1))
         smooth = cv2.blur(small, (3, 3))  # without the belt's weave
-        belt = self._belt(smooth, known, gain)
+        belt, is_belt = self._belt(smooth, known, gain)
         unlike, least = contrast(small, belt), LEAST_CONTRAST
-        if self._is_belt.any():
-            least = max(least, 2.5 * _median(unlike[::CELL, ::CELL][self._is_belt]))
+        if is_belt.any():
+            least = max(least, 2.5 * _median(unlike[::CELL, ::CELL][is_belt]))
         broadly_unlike = contrast(smooth, belt)
         covered = (unlike > least) & ((unlike > 2 * least) | (broadly_unlike > least)) & (known == 0)
         if not self._past:
@@ -71,10 +58,13 @@ class Cover:
             self._covered_for = np.clip(self._covered_for + change, 0, 2 * FIXED_AFTER)
         fixed = self._covered_for >= FIXED_AFTER
         self._labels = known + covered
+        moved = changed | (abs(travel - self._travel) < 3 * self._step_px)
         self._before, self._travel = small, travel
         if ran:
             self._past.append((travel, self._labels))
-        return self._patches(covered & (changed | ~fixed), fixed, np.maximum(broadly_unlike, unlike / 2), axis)
+        patches = Patches(np.maximum(broadly_unlike, unlike / 2), fixed, self._labels == BARE, self._breadth, axis)
+        self.intruders = patches.intruders
+        return patches.among(covered & (changed | ~fixed), moved, self._step_px)
 
     def shown(self, points: np.ndarray, breadths: np.ndarray) -> np.ndarray:
         """The share of each place that no unknown thing covers."""
@@ -109,8 +99,8 @@ class Cover:
             cv2.fillConvexPoly(known, corners, KNOWN, shift=4)
         return cv2.dilate(known, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (rim, rim)))
 
-    def _belt(self, small: np.ndarray, known: np.ndarray, gain: float) -> np.ndarray:
-        """The colour that the bare belt would have at each pixel."""
+    def _belt(self, small: np.ndarray, known: np.ndarray, gain: float) -> tuple[np.ndarray, np.ndarray]:
+        """The colour that the bare belt would have at each pixel, and the cells that have it."""
         cells, free = np.ascontiguousarray(small[::CELL, ::CELL]), known[::CELL, ::CELL] == 0
         round_parts = (cv2.dilate(known[::CELL, ::CELL], SQUARE) > 0) & free
         colour = self._colour * np.float32(gain)
@@ -124,104 +114,16 @@ class Cover:
         colour = self._colour = colours[::3][kinship(colours[::3], colours, weights[::2, ::2].ravel()).argmax()]
         belt = np.broadcast_to(colour, cells.shape).copy()
         for _ in range(3):
-            self._is_belt = (contrast(cells, belt) < LEAST_CONTRAST) & free
-            share = (self._is_belt + np.float32(1e-3))[..., None]
-            both = np.concatenate([np.where(self._is_belt[..., None], cells, colour) * share, share], axis=2)
+            is_belt = (contrast(cells, belt) < LEAST_CONTRAST) & free
+            share = (is_belt + np.float32(1e-3))[..., None]
+            both = np.concatenate([np.where(is_belt[..., None], cells, colour) * share, share], axis=2)
             both = cv2.blur(cv2.blur(both, (9, 9)), (7, 7))
             belt = both[..., :-1] / both[..., -1:]
-        return cv2.resize(belt, small.shape[1::-1])
-
-    def _patches(self, loose: np.ndarray, fixed: np.ndarray, unlike: np.ndarray, axis: complex) -> list[Patch]:
-        """A second pass finds what stands out from a faint patch that is nothing, such as a splice or a shadow."""
-        walls = cv2.dilate(cv2.morphologyEx(fixed.view(np.uint8), cv2.MORPH_OPEN, SQUARE), SQUARE)
-        walls[[0, -1]] = walls[:, [0, -1]] = 1
-        steps, patches = cv2.morphologyEx(unlike, cv2.MORPH_GRADIENT, SQUARE), []
-        self.intruders = np.zeros_like(walls)
-        for _ in range(2):
-            rejected = np.zeros_like(walls)
-            for contour in self._contours(loose, walls):
-                x, y = contour[:, 0].T
-                rim, touches = x + 1j * y, walls[y, x] > 0
-                strength = quantile(unlike[y.min() : y.max() + 1, x.min() : x.max() + 1].flatten(), 0.88)
-                is_faint = strength < THING_CONTRAST * (1 + touches.any())
-                is_soft = _median(steps[y, x]) < min(0.35 * strength, 0.15)
-                if not is_faint and _reaches_in(rim, touches, axis, self._breadth):
-                    cv2.drawContours(self.intruders, [contour], 0, 1, cv2.FILLED)
-                if (
-                    is_faint
-                    or is_soft
-                    or _is_cut(rim, touches, axis)
-                    or _is_seam(rim, loose, walls, self._labels, axis)
-                ):
-                    cv2.drawContours(rejected, [contour], 0, 1, cv2.FILLED)
-                else:
-                    patches.append(self._measured(contour, bool(touches.any())))
-            loose = loose & (rejected > 0) & (unlike > STARK_CONTRAST)
-            if not loose.any():
-                break
-        return patches
-
-    def _contours(self, loose: np.ndarray, walls: np.ndarray) -> list[np.ndarray]:
-        """Of what is thick enough somewhere, without the thin lines that join it to other things."""
-        solid = cv2.morphologyEx(
-            cv2.morphologyEx(loose.view(np.uint8), cv2.MORPH_CLOSE, SQUARE), cv2.MORPH_OPEN, SQUARE
-        )
-        core = cv2.erode(solid & (1 - walls), self._core, borderValue=0)
-        solid = cv2.morphologyEx(solid & cv2.dilate(core, self._core, iterations=2), cv2.MORPH_CLOSE, SQUARE)
-        contours = cv2.findContours(solid, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
-        return [contour for contour in contours if cv2.contourArea(contour) >= max(9, (THINNEST * self._breadth) ** 2)]
-
-    def _measured(self, contour: np.ndarray, is_open: bool) -> Patch:
-        moments = cv2.moments(cv2.convexHull(contour))
-        middle = complex(moments["m10"], moments["m01"]) / moments["m00"]
-        breadth, reach = np.sqrt(moments["m00"]) + 1, np.abs(contour[:, 0] @ (1, 1j) - middle).max()
-        point = (middle + 0.5 + 0.5j) * self._step_px - 0.5 - 0.5j
-        return Patch(point, breadth * self._step_px, reach * self._step_px, is_open)
+        return cv2.resize(belt, small.shape[1::-1]), is_belt
 
 
 def _median(values: np.ndarray) -> float:
     return quantile(values.flatten(), 0.5)
-
-
-@kernel
-def _is_cut(rim: np.ndarray, touches: np.ndarray, axis: complex) -> bool:
-    """Whether a patch is not yet wholly in view, or reaches right across the belt."""
-    if not touches.any():
-        return False
-    shares = np.empty(4)  # of its points at the front, one side, the back and the other side, those that touch
-    for quarter in range(4):
-        out = (rim * axis.conjugate() * 1j**quarter).real
-        shares[quarter] = touches[out >= out.max() - 1].mean()
-    return axis == 0 or max(shares[0], shares[2]) > 0.7 or min(shares[1], shares[3]) > 0.3
-
-
-@kernel
-def _reaches_in(rim: np.ndarray, touches: np.ndarray, axis: complex, width: float) -> bool:
-    """Whether a patch meets a side of the belt over at least this width, as an arm does."""
-    turned = rim * axis.conjugate()
-    for sign in (1, -1):
-        side = sign * turned.imag
-        along = turned.real[touches & (side > side.max() - 4)]
-        if axis != 0 and len(along) > width and along.max() - along.min() > width:
-            return True
-    return False
-
-
-@kernel
-def _is_seam(rim: np.ndarray, loose: np.ndarray, walls: np.ndarray, labels: np.ndarray, axis: complex) -> bool:
-    """Whether two lines through a patch, square to the belt, meet hardly any bare belt from one side to the other."""
-    middle, along = rim.mean(), (rim * axis.conjugate()).real
-    inside = bare = 0
-    for share in (-0.2, 0.2):
-        for way in (-1j * axis, 1j * axis):
-            point = middle + share * (along.max() - along.min()) * axis + 0.5 + 0.5j
-            while axis != 0 and 0 <= point.real < loose.shape[1] and 0 <= point.imag < loose.shape[0]:
-                y, x = int(point.imag), int(point.real)
-                if walls[y, x]:
-                    break
-                inside, bare = inside + loose[y, x], bare + (labels[y, x] == BARE)
-                point += way
-    return bare < 0.35 * inside and inside > 3 * (along.max() - along.min())
 
 
 @kernel

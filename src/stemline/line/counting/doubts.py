@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from stemline.core.state import State
-from stemline.line.counting.gate import HEADINGS
-from stemline.line.events import CountSettings
+from stemline.line.counting.gate import HEADINGS, Gate
+from stemline.line.events import CountSettings, Segment
 from stemline.motion.belt import FIRST_FRAMES, BeltMotion, BeltStep
 
 EVEN_ROW = 3  # parts
@@ -18,7 +18,7 @@ class Doubts:
         self._settings, self._motion = settings, motion
         self._frames, self._ambiguous, self._said_ambiguous = 0, 0, False
         self.leeway_px = 0.0  # how far the travel may be out since parts were last seen
-        self._blind_px = 0.0
+        self._blind_px, self._said_askew = 0.0, False
         self._pitch_px = 0.0  # of an even row that the settings do not explain
 
     def of_step(self, step: BeltStep, room_px: float, parts_in_view: int) -> Iterator[str]:
@@ -43,6 +43,12 @@ class Doubts:
             self._said_ambiguous = True
             yield "the belt's motion is ambiguous: several speeds fit the pictures. Give its direction and speed"
 
+    def of_heading(self, went: complex, gate: Segment | None, size: tuple[int, int]) -> Iterator[str]:
+        """`went` is the way that things have been seen to go."""
+        if gate and not self._said_askew and not Gate.across(went, size, gate):
+            self._said_askew = True
+            yield "the belt runs along the gate, so that nothing crosses it. Check the gate and the direction"
+
     def note_even_row(self, riders: np.ndarray) -> None:
         """Evenly spaced parts on a plain belt look the same whatever number of pitches it moves by."""
         settings, pitch = self._settings, self._pitch(riders)
@@ -56,7 +62,7 @@ class Doubts:
 
     def _pitch(self, riders: np.ndarray) -> complex | None:
         """The shortest step between two parts by which the picture repeats."""
-        if len(riders) < EVEN_ROW:
+        if len(riders) < (2 if self._settings.speed_px_s else EVEN_ROW):
             return None
         points = riders[:, :2] @ (1, 1j)
         steps = points - points[np.abs(points - points.mean()).argmin()]

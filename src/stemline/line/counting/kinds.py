@@ -6,14 +6,15 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from stemline.line.counting.cover import Patch
+from stemline.line.counting.patches import SMALL, Patch
 from stemline.line.match import Match
 from stemline.line.part import Part
 from stemline.tracking.belt import MOVED, SIGHTING
 
 PATCH_VOTE = 0.4  # votes are squared, so a good match outweighs six patches, and a marginal one two
 MARGINAL_VOTE = 0.6
-PROOF_VIEWS = 0.14  # how far a patch must ride; twice that if it may be a hand
+PROOF_VIEWS = 0.085  # how far a patch must ride
+LONG_PROOF_VIEWS = 0.25  # if it may be a hand, or is so small that it may be a flicker
 MARGINAL = 0.15  # of the way from a part's least score to 1
 
 
@@ -37,11 +38,10 @@ class Kinds:
         return np.array(rows, SIGHTING)
 
     def of_patches(self, patches: Sequence[Patch], view_px: float) -> np.ndarray:
-        proof = PROOF_VIEWS * view_px
-        rows = [
-            (*patch[:3], 0, 0, 1, 0, self.other, PATCH_VOTE * (not patch.open) or 0.1, True, proof * (1 + patch.open))
-            for patch in patches
-        ]
+        rows = []
+        for point, breadth, reach, is_open in patches:
+            proof = view_px * (PROOF_VIEWS if breadth > SMALL * self.breadth_px and not is_open else LONG_PROOF_VIEWS)
+            rows.append((point, breadth, reach, 0, 0, 1, 0, self.other, 0.1 if is_open else PATCH_VOTE, True, proof))
         return np.array(rows, SIGHTING)
 
     def match(self, track: np.void, point: complex, class_id: int) -> Match:

@@ -8,7 +8,7 @@ import numpy as np
 from stemline.line.counting.gate import Gate
 from stemline.line.counting.kinds import Kinds
 from stemline.line.events import Event
-from stemline.tracking.belt import BeltTracks
+from stemline.tracking.belt import SAME_PLACE, BeltTracks
 from stemline.tracking.tracker import Tracker
 
 RETURN_BREADTHS = 0.25  # so far behind the gate a part has gone back; less is jitter
@@ -55,7 +55,11 @@ class Tally:
         seen = self.due(tracks, gate, table["point"]) & (table["moves"] | (last & ~table["lagged"]))
         present = (table["missed"] == 0) & (table["moves"] | (~table["lagged"] & tracks.has_run))
         leaving = present & (last | (tracks.outside_px(points) > 0))
-        riding = table["rides"] & (ledger["sightings"] > 2 * table["vague"]) & ((table["unseen"] == 0) | leaving)
+        riding = (
+            table["rides"]
+            & (ledger["sightings"] > 2 * ledger["misses"] * table["vague"])
+            & ((table["unseen"] == 0) | leaving)
+        )
         rows = np.flatnonzero((due | recognised) & np.where(is_part, seen | leaving, riding))
         events: list[Event] = []
         for row in rows[np.argsort(table["side"][rows] * gate.past_px(points[rows]), kind="stable")].tolist():
@@ -74,8 +78,7 @@ class Tally:
         self.has_begun, known = True, track["told"] >= 0
         class_id = int(track["told"] if known else entry["class_id"])
         debt = min(class_id, kinds)
-        if debt == kinds and not known and self._is_told_already(table, row):
-            track["rides"], track["proof"] = False, np.inf
+        if self._is_told_already(table, row, class_id):
             return
         waiting = (np.minimum(table["told"], kinds) == debt) & (table["side"] < 0) & (table["unseen"] == 0)
         again = change < 0 or self.owed[debt] > (0 if known else waiting.sum())
@@ -100,12 +103,15 @@ class Tally:
             reason = self._kinds.reason(class_id, track)
             yield event._replace(event="unknown", reason=reason, picture=_picture(image, point, track["reach"]))
 
-    def _is_told_already(self, table: np.ndarray, row: int) -> bool:
-        """One thing can come to have two tracks, when it is seen in pieces or together with its neighbour."""
-        places = table["point"] - table["travel"]
-        room = np.where(table["told"] < len(self._kinds.names), 0.4, 0.8)
+    def _is_told_already(self, table: np.ndarray, row: int, class_id: int) -> bool:
+        """One thing can come to have two tracks, when it is partly hidden, or seen in pieces or with its neighbour."""
+        places, kinds = table["point"] - table["travel"], len(self._kinds.names)
+        room = np.where(np.minimum(table["told"], class_id) < kinds, SAME_PLACE, 0.8)
         near = np.abs(places - places[row]) < room * np.maximum(table["breadth"], table["breadth"][row])
-        return bool((near & (table["told"] >= 0) & (table["side"] == table["side"][row])).any())
+        near &= (table["told"] >= 0) & (table["side"] == table["side"][row]) & (np.arange(len(table)) != row)
+        if class_id < kinds:  # an unknown thing may yet turn out to be a part
+            near &= (table["told"] < kinds) & (table["missed"] < 2)
+        return bool(near.any())
 
     def _doubt(self, track: np.void, entry: np.void, class_id: int, gate: Gate) -> str | None:
         if track["unseen"] and track["side"] * gate.past_px(track["point"]) <= 0:
