@@ -149,7 +149,7 @@ class Counter:
         axis = self._motion.axis if self._motion.is_settled else self._heading
         patches = cover.update(self._motion.small, tracks.travel, kinds.outlines(matches + impostors), axis)
         tracks.table["shown"] = cover.shown(tracks.points(), tracks.table["breadth"])
-        self._tracker.update(Sightings(np.concatenate([seen, kinds.of_patches(patches, self._view_px())])))
+        self._tracker.update(Sightings(np.concatenate([seen, kinds.of_patches(patches, self._view_px(), seen)])))
         self._tracker.forget_merges()
         for row in np.flatnonzero(np.isnan(tracks.table["origin"])):
             track = tracks.table[row]

@@ -12,7 +12,7 @@ import numpy as np
 from stemline.core.frame import Frame, FrameOrder, size_of
 from stemline.core.state import State
 from stemline.motion.belt_patches import PATCH, Detail, likely_shifts, likeness, shrunk, textured
-from stemline.motion.belt_vote import AROUND, SAME, VOUCHED, Peak, Vote
+from stemline.motion.belt_vote import AROUND, SAME, UNLIKE, VOUCHED, Peak, Vote
 
 WORKING_SIDE_PX = 160
 LARGEST_SIDE_PX = 400
@@ -176,14 +176,21 @@ class BeltMotion:
                 if peak.record >= needed or any(abs(peak.shift - self._shift - s) < 0.3 * abs(s) + 0.2 for s in usual)
             ]
         record = max((peak.record for peak in peaks), default=0)
-        peaks = [p for p in peaks if (p.record > 0.4 * record if record >= LEAST_RECORD else p.merit > LEAST_MERIT)]
+        if record < LEAST_RECORD:
+            peaks = [peak for peak in peaks if peak.merit > LEAST_MERIT]
+        else:  # running on as before is as good as a record
+            runs_on = abs(went - step) < 0.15 * abs(step) and nearest.support > 0.8 * peaks[0].support
+            peaks = [
+                p for p in peaks if p.record > 0.4 * record or not p.misfits() or (runs_on and p.shift == nearest.shift)
+            ]
         if cruise > min(self.small.shape[:2]):  # after so long, a fair fit may be other parts
             peaks = [peak for peak in peaks if peak.support > GOOD_SUPPORT]
         if not peaks:
             return guess, State.LOST, False
         best = peaks[0]
         for rival in peaks[1:]:
-            best = rival if rival.outvotes(best) else best
+            if rival.outvotes(best) and (rival.vouched or (not is_loaded and self._clear.all())):  # not an arm
+                best = rival
         rivals = [rival for rival in peaks if abs(rival.shift - best.shift) > PATCH / 2 and not best.outvotes(rival)]
         self._misfits = best.misfits()
         self.is_proven |= not rivals and abs(best.shift) > 1
@@ -197,12 +204,15 @@ class BeltMotion:
         if self._speed_px_s and self.axis:
             off = np.minimum(np.minimum(off + 0.5 * reach, 2 * np.abs(steps)), np.abs(steps - cruise * self.axis))
             off += 0.5 * reach * (np.abs(steps) < 1) * (abs(step) > 0.5 * cruise)
-        too_fast = np.maximum(np.abs(steps) - 1.5 * max(cruise, abs(step)) - PATCH, 0) / max(self.small.shape)
-        likely = (0.75 + 0.25 / (1 + off / reach)) * np.maximum(1 - too_fast, 0.1)
-        votes = vote.support(shifts)
-        merits = votes * likely
+        elif self.is_settled:
+            off = np.minimum(off, np.abs(np.abs(steps) - cruise) + 0.5 * reach)  # or started, either way
+        fastest = 1.5 * max(cruise, abs(step)) + PATCH
+        too_fast = np.maximum(np.abs(steps) - fastest, 0) / (4 * fastest if self.is_settled else max(self.small.shape))
+        likely = (0.75 + 0.25 / (1 + off / reach)) * np.maximum(1 - too_fast, 0.4 * self.is_settled + 0.1)
+        merits = vote.support(shifts) * likely
+        dissent = vote.support(shifts, nearest.fits < UNLIKE) * likely  # on a woven belt, that of the parts
         peaks = [nearest._replace(merit=nearest.support * likely[0])]
-        for n in [int((votes * (too_fast < 0.2)).argmax()), *np.argsort(-merits, kind="stable")[:24].tolist()]:
+        for n in [int(dissent.argmax()), *np.argsort(-merits, kind="stable")[:24].tolist()]:
             if merits[n] > 0.4 * merits.max() and all(abs(shifts[n] - peak.shift) > 2 for peak in peaks):
                 peak = vote.peak_near(complex(shifts[n]))
                 peaks.append(peak._replace(merit=peak.support * likely[n], record=peak.record * likely[n] ** 2))

@@ -15,11 +15,12 @@ AROUND = np.array([complex(x, y) for y in (-1, 0, 1) for x in (-1, 0, 1)])
 
 
 class Peak(NamedTuple):
-    """`record` is the sum of those of the patches that fit, and `fits` has each patch's likeness."""
+    """Of the patches that fit, the sum of their records and how many are vouched for. `fits` has each likeness."""
 
     shift: complex
     support: float
     record: float
+    vouched: int
     fits: np.ndarray
     merit: float = 0
 
@@ -30,7 +31,10 @@ class Peak(NamedTuple):
         """By the patches that tell the two apart, however faint: even parts fit both, and a belt's wear only one."""
         only_this = np.count_nonzero((self.fits > SAME) & (other.fits < UNLIKE))
         only_other = np.count_nonzero((other.fits > SAME) & (self.fits < UNLIKE))
-        return bool(only_this > 5 * only_other + 3) and self.merit > 0.6 * other.merit
+        # A part that an arm uncovers fits its twin and not its own place, so a few patches cannot undo a good record.
+        least = 3 if other.vouched < 2 or self.vouched > 1.5 * other.vouched else 24
+        is_fair = self.merit > 0.6 * other.merit and self.vouched >= 0.6 * other.vouched
+        return bool(only_this > 5 * only_other + least) and is_fair
 
 
 class Vote:
@@ -54,12 +58,14 @@ class Vote:
     def is_still(self) -> bool:
         return bool(self._weights @ self.changed < 0.05 * self._weights.sum())
 
-    def support(self, shifts: np.ndarray) -> np.ndarray:
-        weightiest = np.argsort(-np.minimum(self._weights, self._strength), kind="stable")[:96]
-        return support(likeness(self.now, self.before, self.corners[weightiest], shifts), self._weights[weightiest])
+    def support(self, shifts: np.ndarray, among: np.ndarray | bool = True) -> np.ndarray:
+        """By the weightiest patches, which is quicker than by all."""
+        weights = self._weights * among
+        chosen = np.argsort(-np.minimum(weights, self._strength), kind="stable")[: min(np.count_nonzero(weights), 64)]
+        return support(likeness(self.now, self.before, self.corners[chosen], shifts), weights[chosen])
 
     def guess(self, shift: complex) -> Peak:
-        return Peak(shift, 0, 0, np.zeros(len(self.corners), np.float32))
+        return Peak(shift, 0, 0, 0, np.zeros(len(self.corners), np.float32))
 
     def peak_near(self, start: complex) -> Peak:
         """To a fraction of a pixel."""
@@ -71,8 +77,10 @@ class Vote:
                 break
             shift += complex(AROUND[votes.index(max(votes))])
         x, y, fits = summit(around, self._weights)
-        record = inherited(self._record, self.corners, fits - np.float32(0.1), shift) @ self._strength
-        return Peak(shift + complex(x, y), float(support(fits[None], self._weights)[0]), float(record), fits)
+        records, share = inherited(self._record, self.corners, fits - 0.1, shift), support(fits[None], self._weights)[0]
+        return Peak(
+            shift + complex(x, y), float(share), float(records @ self._strength), int((records > 1).sum()), fits
+        )
 
     def handed_on(self, peak: Peak, has_run: bool) -> np.ndarray:
         """The record for `now`. What fits keeps its own, and adds to it if the belt has run meanwhile."""

@@ -37,9 +37,14 @@ class Kinds:
             rows.append((complex(x, y), breadth, reach, *pose, score, *vote, False, 2 * MOVED * breadth))
         return np.array(rows, SIGHTING)
 
-    def of_patches(self, patches: Sequence[Patch], view_px: float) -> np.ndarray:
-        rows = []
+    def of_patches(self, patches: Sequence[Patch], view_px: float, seen: np.ndarray) -> np.ndarray:
+        """An impostor among those `seen` may fit the part's outline badly, and what sticks out is no other thing."""
+        rows, impostors = [], seen[seen["class_id"] >= len(self.parts)]
         for point, breadth, reach, is_open in patches:
+            if (
+                (np.abs(impostors["point"] - point) < 1.6 * impostors["reach"]) & (reach < 0.6 * impostors["reach"])
+            ).any():
+                continue
             proof = view_px * (PROOF_VIEWS if breadth > SMALL * self.breadth_px and not is_open else LONG_PROOF_VIEWS)
             rows.append((point, breadth, reach, 0, 0, 1, 0, self.other, 0.1 if is_open else PATCH_VOTE, True, proof))
         return np.array(rows, SIGHTING)

@@ -12,6 +12,7 @@ THING_CONTRAST = 0.17
 STARK_CONTRAST = 0.3
 SMALL = 0.45
 THINNEST = 0.2
+ARM_VIEWS = 0.07  # the least width of an arm, where parts are wider
 SQUARE = np.ones((3, 3), np.uint8)
 
 
@@ -73,7 +74,7 @@ class Patches:
         strength = quantile(self._unlike[y.min() : y.max() + 1, x.min() : x.max() + 1].flatten(), 0.88)
         if strength < (STARK_CONTRAST if is_open or is_small else THING_CONTRAST):
             return None
-        if _reaches_in(rim, touches, self._axis, self._breadth):
+        if _reaches_in(rim, touches, self._axis, min(self._breadth, ARM_VIEWS * max(loose.shape))):
             cv2.drawContours(self.intruders, [contour], 0, 1, cv2.FILLED)
         if quantile(self._steps[y, x], 0.5) < min(0.35 * strength, 0.15) or moved[y, x].mean() < 0.2:  # soft, or still
             return None
