@@ -27,6 +27,7 @@ FIRST_FRAMES = 3
 MOST_PEAKS = 5
 SMOOTHING_S = 0.08
 DARK_LEVEL = 12
+LONGEST_LOST_S = 1.5  # after which any motion is better than none
 
 
 class BeltStep(NamedTuple):
@@ -40,6 +41,14 @@ class BeltStep(NamedTuple):
     state: State = State.TRACKED
     ambiguous: bool = False
     unwatched_s: float = 0
+
+
+class _Pace(NamedTuple):
+    """How far the belt may have gone: at its last velocity, at its usual speed, and at that since a fresh picture."""
+
+    step: complex
+    cruise: float
+    unwatched: float
 
 
 class BeltMotion:
@@ -63,7 +72,8 @@ class BeltMotion:
         self._reference: Detail | None = None
         self._record = np.zeros((0, 0), np.float32)  # for each pixel of the reference, how surely it rides
         self._shift = self._run = 0j  # since the reference, and lately
-        self._time_s = self._watched_s = self._checksum = self._last_record = 0.0
+        self._time_s = self._watched_s = self._checksum = self._last_record = self._found_s = 0.0
+        self._is_checked = False  # whether arms were marked since the belt was lost, so that what stands still is belt
         self._frames = self._misfits = 0
         self._has_run = False  # since riders were last vouched for
 
@@ -81,13 +91,15 @@ class BeltMotion:
         if self._reference is None:
             self._reference, self._record = now, np.zeros_like(now.values)
             return BeltStep(0j)
-        step = self.velocity_px_s * elapsed_s / self.step_px
+        pace = self._pace(elapsed_s, max(elapsed_s, unwatched_s))
         clear = self._clear[_cells(corners)]
         vote = Vote(now, self._reference, self._record, corners[clear])
-        vote.weigh(contrast[clear], self._trust[_cells(vote.corners)], self._shift + np.array([0, step]))
-        peak, state, ambiguous = self._choose(vote, step, max(elapsed_s, unwatched_s), is_loaded and self.is_settled)
+        vote.weigh(contrast[clear], self._trust[_cells(vote.corners)], self._shift + np.array([0, pace.step]))
+        peak, state, ambiguous = self._choose(vote, pace, is_loaded and self.is_settled)
         moved_px, self._shift = (peak.shift - self._shift) * self.step_px, peak.shift
         self._last_record = max(peak.record, 0.6 * self._last_record)
+        if state != State.LOST:
+            self._found_s, self._is_checked = frame.time_s, False
         has_run = abs(peak.shift) >= RENEWING_SHIFT
         if state == State.TRACKED or not self.axis:
             self._note_speed(moved_px, elapsed_s)
@@ -108,7 +120,7 @@ class BeltMotion:
         self._clear = cv2.resize(cells, (columns, rows), interpolation=cv2.INTER_AREA) < 0.1
         # A record that strayed onto the bench would else hold the belt still for good.
         self._record = np.minimum(self._record, 1) * np.float32(1 if self._has_run else 0.4)
-        self._has_run = False
+        self._has_run, self._is_checked = False, self._found_s < self._time_s
         for x, y, radius in (riders / self.step_px).tolist():
             middle = round(x - self._shift.real), round(y - self._shift.imag)
             cv2.circle(self._record, middle, round(radius), VOUCHED, -1)
@@ -151,40 +163,31 @@ class BeltMotion:
         unwatched_s, self._watched_s = self._time_s - self._watched_s, self._time_s
         return unwatched_s
 
-    def _choose(self, vote: Vote, step: complex, elapsed_s: float, is_loaded: bool) -> tuple[Peak, State, bool]:
-        """The shift since the reference: a `step` on if that fits well, else wherever it fits best."""
-        guess = vote.guess(self._shift + (step if self.axis else 0))
+    def _pace(self, elapsed_s: float, unwatched_s: float) -> _Pace:
+        """A picture or two that repeat were the camera's fault. More may be of a belt that stood."""
+        cruise, ran_s = self.cruise_px_s / self.step_px, unwatched_s if unwatched_s < 3.5 * elapsed_s else elapsed_s
+        return _Pace(self.velocity_px_s * elapsed_s / self.step_px, cruise * ran_s, cruise * unwatched_s)
+
+    def _choose(self, vote: Vote, pace: _Pace, is_loaded: bool) -> tuple[Peak, State, bool]:
+        """The shift since the reference: one step on if that fits well, else the best of a wide search."""
+        guess = vote.guess(self._shift + (pace.step if self.axis else 0))
         if not vote.is_weighty:
             return guess, State.OCCLUDED, False
-        nearest, needed = vote.peak_near(self._shift + step), max(LEAST_RECORD, 0.25 * self._last_record)
-        is_good = nearest.support >= GOOD_SUPPORT and nearest.record >= needed * is_loaded
-        cruise, went = self.cruise_px_s * elapsed_s / self.step_px, nearest.shift - self._shift
-        if abs(step) > RENEWING_SHIFT and self._frames > FIRST_FRAMES and abs(went - step) > 0.6 and vote.is_still():
+        nearest, needed = vote.peak_near(self._shift + pace.step), max(LEAST_RECORD, 0.25 * self._last_record)
+        went, has_begun = nearest.shift - self._shift, self._frames > FIRST_FRAMES
+        if has_begun and abs(pace.step) > RENEWING_SHIFT and abs(went - pace.step) > 0.6 and vote.is_still():
             return vote.peak_near(self._shift), State.TRACKED, False  # a stop, rather than a jump of just one pitch
-        if self._speed_px_s:
-            is_good &= min(abs(went - cruise * self.axis) - 0.15 * cruise, abs(went)) < 0.4
         misfits_before, self._misfits = self._misfits, nearest.misfits()
-        is_good &= self._misfits < misfits_before + 4  # on a woven belt, the parts are the few that notice a change
-        if is_good and self._frames % (WIDE_EVERY if self.is_settled else 3) and self._frames > FIRST_FRAMES:
+        if (
+            nearest.support >= GOOD_SUPPORT
+            and nearest.record >= needed * is_loaded
+            and self._misfits < misfits_before + 4  # on a woven belt, the parts are the few that notice a change
+            and (not self._speed_px_s or min(abs(went - pace.cruise * self.axis) - 0.15 * pace.cruise, abs(went)) < 0.4)
+            and self._frames % (WIDE_EVERY if self.is_settled else 3)
+            and has_begun
+        ):
             return nearest, State.TRACKED, False
-        peaks = self._peaks(vote, nearest, step, cruise)
-        usual = [step, cruise * self.axis, -cruise * self.axis]
-        if is_loaded:
-            peaks = [
-                peak
-                for peak in peaks
-                if peak.record >= needed or any(abs(peak.shift - self._shift - s) < 0.3 * abs(s) + 0.2 for s in usual)
-            ]
-        record = max((peak.record for peak in peaks), default=0)
-        if record < LEAST_RECORD:
-            peaks = [peak for peak in peaks if peak.merit > LEAST_MERIT]
-        else:  # running on as before is as good as a record
-            runs_on = abs(went - step) < 0.15 * abs(step) and nearest.support > 0.8 * peaks[0].support
-            peaks = [
-                p for p in peaks if p.record > 0.4 * record or not p.misfits() or (runs_on and p.shift == nearest.shift)
-            ]
-        if cruise > min(self.small.shape[:2]):  # after so long, a fair fit may be other parts
-            peaks = [peak for peak in peaks if peak.support > GOOD_SUPPORT]
+        peaks = self._credible(self._peaks(vote, nearest, pace), nearest, pace, needed * is_loaded)
         if not peaks:
             return guess, State.LOST, False
         best = peaks[0]
@@ -196,19 +199,10 @@ class BeltMotion:
         self.is_proven |= not rivals and abs(best.shift) > 1
         return best, State.TRACKED, any(rival.merit > 0.97 * best.merit for rival in rivals)
 
-    def _peaks(self, vote: Vote, nearest: Peak, step: complex, cruise: float) -> list[Peak]:
+    def _peaks(self, vote: Vote, nearest: Peak, pace: _Pace) -> list[Peak]:
         """The few shifts that fit best, in order of merit, which is support times likelihood."""
         shifts = np.concatenate([[nearest.shift, self._shift], self._further(vote)])
-        steps, reach = shifts - self._shift, 2 + 0.5 * abs(step)
-        off = np.minimum(np.abs(steps - step), np.abs(steps) + 0.5 * reach)  # it may have stopped
-        if self._speed_px_s and self.axis:
-            off = np.minimum(np.minimum(off + 0.5 * reach, 2 * np.abs(steps)), np.abs(steps - cruise * self.axis))
-            off += 0.5 * reach * (np.abs(steps) < 1) * (abs(step) > 0.5 * cruise)
-        elif self.is_settled:
-            off = np.minimum(off, np.abs(np.abs(steps) - cruise) + 0.5 * reach)  # or started, either way
-        fastest = 1.5 * max(cruise, abs(step)) + PATCH
-        too_fast = np.maximum(np.abs(steps) - fastest, 0) / (4 * fastest if self.is_settled else max(self.small.shape))
-        likely = (0.75 + 0.25 / (1 + off / reach)) * np.maximum(1 - too_fast, 0.4 * self.is_settled + 0.1)
+        likely = self._likelihood(shifts - self._shift, pace)
         merits = vote.support(shifts) * likely
         dissent = vote.support(shifts, nearest.fits < UNLIKE) * likely  # on a woven belt, that of the parts
         peaks = [nearest._replace(merit=nearest.support * likely[0])]
@@ -219,6 +213,35 @@ class BeltMotion:
             if len(peaks) == MOST_PEAKS:
                 break
         return sorted(peaks, key=lambda peak: -peak.merit)
+
+    def _likelihood(self, steps: np.ndarray, pace: _Pace) -> np.ndarray:
+        """A belt most likely runs on as it did, or at its known speed. It may stop or start, and seldom races."""
+        reach = 2 + 0.5 * abs(pace.step)
+        off = np.minimum(np.abs(steps - pace.step), np.abs(steps) + 0.5 * reach)
+        if self._speed_px_s and self.axis:
+            off = np.minimum(np.minimum(off + 0.5 * reach, 2 * np.abs(steps)), np.abs(steps - pace.cruise * self.axis))
+            off += 0.5 * reach * (np.abs(steps) < 1) * (abs(pace.step) > 0.5 * pace.cruise)
+        elif self.is_settled:
+            off = np.minimum(off, np.abs(np.abs(steps) - pace.cruise) + 0.5 * reach)
+        fastest = 1.5 * max(pace.unwatched, abs(pace.step)) + PATCH
+        is_known = self.is_settled and self._frames > FIRST_FRAMES
+        too_fast = np.maximum(np.abs(steps) - fastest, 0) / (4 * fastest if is_known else max(self.small.shape))
+        return (0.75 + 0.25 / (1 + off / reach)) * np.maximum(1 - too_fast, 0.5 if is_known else 0.1)
+
+    def _credible(self, peaks: list[Peak], nearest: Peak, pace: _Pace, needed: float) -> list[Peak]:
+        """Without those that may be an arm's: an unusual step must have the `needed` record."""
+        if self._time_s - self._found_s < LONGEST_LOST_S:
+            steps = np.array([pace.step, pace.cruise * self.axis, -pace.cruise * self.axis] + [0] * self._is_checked)
+            usual, room = self._shift + steps, 0.3 * np.abs(steps) + 0.2
+            peaks = [peak for peak in peaks if peak.record >= needed or (np.abs(peak.shift - usual) < room).any()]
+        if pace.unwatched > min(self.small.shape[:2]):  # after so long, a fair fit may be other parts
+            peaks = [peak for peak in peaks if peak.support > GOOD_SUPPORT]
+        record = max((peak.record for peak in peaks), default=0)
+        if record < LEAST_RECORD:
+            return [peak for peak in peaks if peak.merit > LEAST_MERIT]
+        runs_on = abs(nearest.shift - self._shift - pace.step) < 0.15 * abs(pace.step)
+        spared = nearest.shift if runs_on and nearest.support > 0.8 * peaks[0].support else None
+        return [peak for peak in peaks if peak.record > 0.4 * record or not peak.misfits() or peak.shift == spared]
 
     def _further(self, vote: Vote) -> np.ndarray:
         if not self.is_settled:
