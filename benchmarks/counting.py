@@ -21,7 +21,7 @@ from stemline.simulate.belt_backdrop import BELT_LENGTH
 from stemline.simulate.belt_scenes import RATE_HZ
 from stemline.simulate.shift import ShiftSettings, simulate_shift
 
-FIRST_SEED = 5000  # the counter was developed on seeds below 1000
+FIRST_SEED = 5000  # the counter was developed on seeds below 3000
 SHIFT_PARTS = 250
 LOOP_FRAMES = 384  # one turn of the belt, at 8 px a frame
 

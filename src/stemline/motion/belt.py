@@ -231,7 +231,9 @@ class BeltMotion:
     def _credible(self, peaks: list[Peak], nearest: Peak, pace: _Pace, needed: float) -> list[Peak]:
         """Without those that may be an arm's: an unusual step must have the `needed` record."""
         if self._time_s - self._found_s < LONGEST_LOST_S:
-            steps = np.array([pace.step, pace.cruise * self.axis, -pace.cruise * self.axis] + [0] * self._is_checked)
+            steps = np.array(
+                [pace.step, pace.cruise * self.axis, -pace.cruise * self.axis] + [0] * int(self._is_checked)
+            )
             usual, room = self._shift + steps, 0.3 * np.abs(steps) + 0.2
             peaks = [peak for peak in peaks if peak.record >= needed or (np.abs(peak.shift - usual) < room).any()]
         if pace.unwatched > min(self.small.shape[:2]):  # after so long, a fair fit may be other parts
