@@ -17,7 +17,9 @@ FIXED_AFTER = 16  # keyframes on a running belt, after which what still covers a
 BARE_WEIGHT = 4  # so many of them are undone by one in which it is bare
 REMEMBERED = 48  # keyframes
 RAN_VIEWS = 0.04
-PROBES = np.array([0, *(0.2 * np.exp(2j * np.pi * np.arange(4) / 4)), *(0.4 * np.exp(2j * np.pi * np.arange(8) / 8))])
+PROBES = np.concatenate(
+    [0.16 * ring * np.exp(2j * np.pi * np.linspace(0, 1, 5 * ring + 1, False)) for ring in range(4)]
+)
 
 
 class Cover:
@@ -81,7 +83,7 @@ class Cover:
                 continue
             origin = point + travel - self._travel
             probes = self._probe(labels, np.array([origin]), np.array([breadth]))[0]
-            if probes[0] == OUTSIDE or (probes == COVERED).mean() < 0.2:
+            if probes[0] == OUTSIDE or (probes == COVERED).mean() < 0.1:  # a part of the belt's colour shows little
                 break
         return origin
 

@@ -52,8 +52,9 @@ class Tally:
         if not (due.any() or recognised.any()):
             return []
         table["side"][recognised], table["told"][recognised] = -1, -1
-        seen = self.due(tracks, gate, table["point"]) & (table["moves"] | (last & ~table["lagged"]))
-        present = (table["missed"] == 0) & (table["moves"] | (~table["lagged"] & tracks.has_run))
+        glimpsed = ~table["lagged"] & (ledger["class_confidence"] > 0.9)  # too briefly to be seen moving, but well
+        seen = self.due(tracks, gate, table["point"]) & (table["moves"] | (glimpsed & last))
+        present = (table["missed"] == 0) & (table["rides"] | (glimpsed & tracks.has_run))
         leaving = present & (last | (tracks.outside_px(points) > 0))
         riding = (
             table["rides"]
