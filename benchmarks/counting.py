@@ -155,5 +155,5 @@ if __name__ == "__main__":
     parser.add_argument("tables", nargs="+", choices=["real", "simulated", "speed", "memory"])
     parser.add_argument("--parts", type=int, default=10_000, help="how many to simulate")
     parser.add_argument("--seed", type=int, default=FIRST_SEED, help="of the first simulated shift")
-    parser.add_argument("--frames", type=int, default=1_000_000, help="of the run for memory, which takes 20 minutes")
+    parser.add_argument("--frames", type=int, default=1_000_000, help="of the run for memory, which takes half an hour")
     main(**vars(parser.parse_args()))
