@@ -124,6 +124,13 @@ def test_a_mirrored_plate_is_an_impostor():
     assert (len(matches), len(impostors)) == (0, 3)
 
 
+def test_a_mirrored_disc_is_no_match():
+    holes = [(-17, 0), (0, -18), (13, 9)]
+    part = sl.Part.teach([belt(corners=polygon(90), holes=holes)], [WHOLE])
+    image = belt(POSES, corners=polygon(90), holes=holes)
+    assert (len(part.locate(image)), part.locate(image[::-1])) == (3, [])
+
+
 def test_a_shadow_does_not_make_a_symmetric_part_its_own_mirror_image():
     def lit(poses):
         share = cover(poses, corners=[(-30, -12), (10, -22), (30, 0), (10, 22), (-30, 12)], holes=[(10, 0)])

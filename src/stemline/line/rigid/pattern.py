@@ -7,7 +7,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from stemline.line.rigid.alignment import align
+from stemline.line.rigid.alignment import AGREEMENT, PRESENCE, align
 from stemline.line.rigid.coarse import Bank
 from stemline.line.rigid.edges import SHADOW_TRUST
 from stemline.line.rigid.harmonics import CELL_PX
@@ -27,7 +27,7 @@ LEAST_HEIGHT = 0.15  # of a coarse peak, however low a score is asked for
 EASY_SCORE = 0.6  # the early stages ask no more of a part that needs a higher score: they see too little to tell
 HIGH_PEAK, SURE_SCORE, LATE_SCORE = 0.5, 0.8, 0.7
 WIDEST_TOOTH = math.radians(35)
-TWIN_SCORE, MOST_TWINS = 0.65, 24
+TWIN_SCORE, MOST_TWINS = 0.6, 24
 TRIES_A_PLACE, LEAST_TRIES = 24, 200
 
 
@@ -92,17 +92,24 @@ class Pattern:
         poses = self.turned_in_place(turns)
         align(self.catching, self.picture.pyramid, poses, 3)
         poses[:, 1] = turns
-        scores = Sightings.aligned(self.judging, self.picture.pyramid, poses, 30, TWIN_SCORE / 2).scores
+        scores = align(self.judging, self.picture.pyramid, poses, 30, 0.3)[:, PRESENCE] @ self.judging.weights
         poses = distinct_turns(
             np.vstack([[self.picture.centre, 1], poses[np.argsort(-scores)[: np.sum(scores >= TWIN_SCORE)]]])
         )
         return poses[1 : MOST_TWINS + 1] - (self.picture.centre, 0)
 
     @cached_property
+    def tooth(self) -> float:
+        """The small angle by which its outline repeats, or 0 if there is none. A smooth rim has none."""
+        least = float(np.abs(np.angle(self.twins[:, 1])).min(initial=math.pi))
+        poses = self.turned_in_place(np.exp(1j * least * np.array([1, 0.5])))
+        whole, half = align(self.judging, self.picture.pyramid, poses, 0)[:, AGREEMENT] @ self.judging.weights
+        return least if least < WIDEST_TOOTH and half < whole else 0.0
+
+    @cached_property
     def _nudges(self) -> np.ndarray:
         """Turns by a third of a tooth. Teeth too fine for the catching probes may be left opposite their gaps."""
-        tooth = np.abs(np.angle(self.twins[:, 1])).min(initial=math.pi)
-        turns = np.exp(1j * tooth / 3 * np.array([-1, 1] if tooth < WIDEST_TOOTH else []))
+        turns = np.exp(1j * self.tooth / 3 * np.array([-1, 1] if self.tooth else []))
         return self.turned_in_place(turns) - (self.picture.centre, 0)
 
     def propose(

@@ -40,7 +40,9 @@ class _Lesson:
     def of(face: Face) -> "_Lesson":
         face = replace(face, symmetry=Symmetry.of(face.pattern), rivals=())
         min_score = chance.needed_score(face)
-        return _Lesson(replace(face, rivals=mirror_images(face.pattern, min_score)), min_score)
+        # Where a gear's holes fall between its teeth is too fine a thing to tell its two sides by.
+        is_gear = face.pattern.tooth and face.symmetry.folds == 1
+        return _Lesson(face if is_gear else replace(face, rivals=mirror_images(face.pattern, min_score)), min_score)
 
     def takes(self, example: Example, search: SearchSettings) -> bool:
         """Whether the example shows this face well enough to be found by it."""
