@@ -22,6 +22,7 @@ from stemline.simulate.belt_scenes import RATE_HZ
 from stemline.simulate.shift import ShiftSettings, simulate_shift
 
 FIRST_SEED = 5000  # the counter was developed on seeds below 3000
+LESSONS = {"one picture": (0,), "three angles": (0, 120, 240)}
 SHIFT_PARTS = 250
 LOOP_FRAMES = 384  # one turn of the belt, at 8 px a frame
 
@@ -31,8 +32,9 @@ def count(parts, frames):
     return [event for frame in frames for event in counter.update(frame).events] + counter.finish()
 
 
-def teach(shift):
-    return [sl.Part.teach([image], [box], name=name) for name, image, box in shift.examples]
+def teach(shift, angles_deg=(0,)):
+    shown = {name: [shift.example(name, angle)[1:] for angle in angles_deg] for name, *_ in shift.examples}
+    return [sl.Part.teach(*zip(*examples, strict=True), name=name) for name, examples in shown.items()]
 
 
 def real():
@@ -54,20 +56,25 @@ def one_shift(seed):
     load = {"parts": SHIFT_PARTS, "kinds": 1 + seed % 2, "strangers": 10, "spacing": (56, 64, 80)[seed % 3]}
     shift = simulate_shift(ShiftSettings(seed=seed, speed=(300, 400, 500, 350, 450)[seed % 5], **load))
     video = shift.video
-    frames = (sl.Frame(video.image(index), None, time_s) for index, time_s in enumerate(video.times_s))
-    return len(video), *shift.score(count(teach(shift), frames))
+    counters, events = [sl.Counter(teach(shift, angles_deg)) for angles_deg in LESSONS.values()], [[] for _ in LESSONS]
+    for index, time_s in enumerate(video.times_s):
+        frame = sl.Frame(video.image(index), None, time_s)
+        for counter, told in zip(counters, events, strict=True):
+            told += counter.update(frame).events
+    return [shift.score(told + counter.finish()) for counter, told in zip(counters, events, strict=True)]
 
 
 def simulated(parts=10_000, first_seed=FIRST_SEED):
-    seeds = range(first_seed, first_seed + max(parts // SHIFT_PARTS, 1))
+    seeds = np.arange(max(parts // SHIFT_PARTS, 1)) + first_seed
     with multiprocessing.get_context("spawn").Pool(core_count()) as pool:
-        scores = np.array(pool.map(one_shift, seeds, chunksize=1))
-    header = ["shifts", "frames", "parts", "missed", "counted in excess", "strangers", "of them unreported"]
-    header += ["false unknowns", "doubtful", "doubts"]
-    title = "Simulated shifts with stops, jitter, reversals, arms, touching parts and drops (target: 1 miscounted)"
-    table(title, header, [[len(seeds), *scores.sum(axis=0)]])
-    if wrong := [seed for seed, score in zip(seeds, scores, strict=True) if score[2] + score[3]]:
-        print(f"\nMiscounts are in the shifts with seeds {wrong}.")
+        by_lesson = np.array(pool.map(one_shift, seeds.tolist(), chunksize=1)).transpose(1, 0, 2)
+    header = ["taught from", "parts", "missed", "counted in excess", "strangers", "of them unreported"]
+    header += ["false unknowns", "doubtful", "doubts", "miscounts by seed"]
+    rows = []
+    for lesson, scores in zip(LESSONS, by_lesson, strict=True):
+        wrong = [f"{seed}: {count}" for seed, count in zip(seeds, scores[:, 1] + scores[:, 2], strict=True) if count]
+        rows.append([lesson, *scores.sum(axis=0), ", ".join(wrong)])
+    table("Simulated shifts with stops, jitter, reversals, arms, touching parts and drops (target: 1)", header, rows)
 
 
 def loop(size):

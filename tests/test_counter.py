@@ -20,6 +20,14 @@ def story(events):
     return [(event.event, event.change) for event in events]
 
 
+def test_a_half_covered_lever_is_not_counted_again_at_another_angle():
+    shift = simulate_shift(ShiftSettings(seed=2019, parts=250, kinds=2, strangers=10, spacing=56, speed=450))
+    counter = sl.Counter([sl.Part.teach([image], [box], name=name) for name, image, box in shift.examples])
+    shown = [(index, time_s) for index, time_s in enumerate(shift.video.times_s) if 19 < time_s < 22]
+    events = [event for index, time_s in shown for event in counter.update(shift.video.image(index), time_s).events]
+    assert shift.score(events).extra == 0 < len(events)
+
+
 def test_each_part_is_reported_in_the_frame_in_which_it_crosses():
     belt = Belt([Thing(250), *row(4)], drive((70, 6)))
     counter, events = belt.count()

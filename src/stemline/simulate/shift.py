@@ -59,6 +59,10 @@ class Shift:
     parts: dict[int, str]
     strangers: list[int]
 
+    def example(self, kind: str, angle_deg: float) -> Example:
+        shape = next(rider.shape for rider in self.video.line.riders if rider.shape.kind == kind)
+        return _example(self.video.line, shape, self.video.size, angle_deg)
+
     def score(self, events: Sequence[Event]) -> CountScore:
         return score_count([(event, self.thing_at(event)) for event in events], self.parts, self.strangers)
 
@@ -176,8 +180,8 @@ def _dropped(rng: Generator, times_s: np.ndarray) -> np.ndarray:
     return np.repeat(times_s, copies)
 
 
-def _example(line: Line, shape: Shape, size: tuple[int, int]) -> Example:
-    alone = replace(line, travel=lambda _: 0.0, riders=[Placed(shape, 0, 0, part_id=0)], movers=())
+def _example(line: Line, shape: Shape, size: tuple[int, int], angle_deg: float = 0) -> Example:
+    alone = replace(line, travel=lambda _: 0.0, riders=[Placed(shape, 0, 0, angle_deg, part_id=0)], movers=())
     frame = BeltVideo(alone, np.zeros(1), size)[0]
     margin = 0.01 * size[1]
     left, top, right, bottom = frame.parts[0].box.as_xyxy()

@@ -12,6 +12,7 @@ from stemline.tracking.belt import SAME_PLACE, BeltTracks
 from stemline.tracking.tracker import Tracker
 
 RETURN_BREADTHS = 0.25  # so far behind the gate a part has gone back; less is jitter
+CLEARLY_BETTER = 0.2  # in score
 SURE_VOTE = 0.5
 PICTURE_SIDE_PX = 192
 
@@ -64,7 +65,8 @@ class Tally:
         rows = np.flatnonzero((due | recognised) & np.where(is_part, seen | leaving, riding))
         events: list[Event] = []
         for row in rows[np.argsort(table["side"][rows] * gate.past_px(points[rows]), kind="stable")].tolist():
-            events += self._cross(tracker, row, complex(points[row]), gate, image, time_s)
+            if not _stands_in(table, points, row):
+                events += self._cross(tracker, row, complex(points[row]), gate, image, time_s)
         return events
 
     def _cross(
@@ -120,6 +122,14 @@ class Tally:
         if self._kinds.is_marginal(class_id, track["best_confidence"]):
             return "a marginal score"
         return "not always taken for this kind" if entry["class_confidence"] < SURE_VOTE else None
+
+
+def _stands_in(table: np.ndarray, points: np.ndarray, row: int) -> bool:
+    """Whether a track may be a poor fit to what still shows of a covered part that was seen much better."""
+    is_near = np.abs(points - points[row]) < table["reach"]
+    is_better = table["best_confidence"] > table["best_confidence"][row] + CLEARLY_BETTER
+    is_seen_apart = (table["unseen"] + table["unseen"][row] > 0) & (table["missed"] == 0)
+    return not table["vague"][row] and bool((is_near & is_better & is_seen_apart).any())
 
 
 def _picture(image: np.ndarray, point: complex, reach_px: float) -> np.ndarray:

@@ -26,6 +26,7 @@ NEIGHBOURHOOD, COARSE_LEAD, CATCHING_LEAD = 0.35, 0.35, 0.2
 LEAST_HEIGHT = 0.15  # of a coarse peak, however low a score is asked for
 EASY_SCORE = 0.6  # the early stages ask no more of a part that needs a higher score: they see too little to tell
 HIGH_PEAK, SURE_SCORE, LATE_SCORE = 0.5, 0.8, 0.7
+AROUND_CELLS = np.append(0, 0.55 * np.exp(1j * np.arange(6) * math.tau / 6))  # a shadow shifts the peak too
 WIDEST_TOOTH = math.radians(35)
 TWIN_SCORE, MOST_TWINS = 0.6, 24
 TRIES_A_PLACE, LEAST_TRIES = 24, 200
@@ -133,10 +134,10 @@ class Pattern:
         # A shadow can fool the catching probes, so a high peak that came to little goes straight to the judging ones.
         sure, high = found.poses[found.scores >= SURE_SCORE], heights >= HIGH_PEAK
         poses, heights = np.vstack([sure, poses[high]]), np.append(np.full(len(sure), np.inf), heights[high])
-        rows = leaders(poses, heights, NEIGHBOURHOOD * self.side_px * scales.min(), COARSE_LEAD, 3)
-        late = Sightings.aligned(
-            self.judging, scene, poses[rows[rows >= len(sure)]], 6, CATCHING_SHARE * min(min_score, EASY_SCORE)
-        )
+        rows = leaders(poses, heights, NEIGHBOURHOOD * self.side_px * scales.min(), COARSE_LEAD, 2)
+        starts = poses[rows[rows >= len(sure)]].repeat(len(AROUND_CELLS), axis=0)
+        starts[:, 0] += np.resize(AROUND_CELLS, len(starts)) * self.cell_px * starts[:, 1]
+        late = Sightings.aligned(self.judging, scene, starts, 6, max(min_score, LATE_SCORE) * CATCHING_SHARE)
         return found.joined(late.at(late.scores >= max(min_score, LATE_SCORE)))
 
     def catch(
