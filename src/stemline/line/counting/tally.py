@@ -65,7 +65,7 @@ class Tally:
         rows = np.flatnonzero((due | recognised) & np.where(is_part, seen | leaving, riding))
         events: list[Event] = []
         for row in rows[np.argsort(table["side"][rows] * gate.past_px(points[rows]), kind="stable")].tolist():
-            if not _stands_in(table, points, row):
+            if not _stands_in(table, ledger, points, row):
                 events += self._cross(tracker, row, complex(points[row]), gate, image, time_s)
         return events
 
@@ -124,11 +124,11 @@ class Tally:
         return "not always taken for this kind" if entry["class_confidence"] < SURE_VOTE else None
 
 
-def _stands_in(table: np.ndarray, points: np.ndarray, row: int) -> bool:
+def _stands_in(table: np.ndarray, ledger: np.ndarray, points: np.ndarray, row: int) -> bool:
     """Whether a track may be a poor fit to what still shows of a covered part that was seen much better."""
     is_near = np.abs(points - points[row]) < table["reach"]
     is_better = table["best_confidence"] > table["best_confidence"][row] + CLEARLY_BETTER
-    is_seen_apart = (table["unseen"] + table["unseen"][row] > 0) & (table["missed"] == 0)
+    is_seen_apart = (ledger["last_keyframe"] != ledger["last_keyframe"][row]) & (table["missed"] == 0)
     return not table["vague"][row] and bool((is_near & is_better & is_seen_apart).any())
 
 
