@@ -242,6 +242,8 @@ def test_refuses_what_is_too_plain_and_says_why(image, cause):
         (lambda part: sl.Part.teach([belt()], [BOX], [np.ones((5, 5))]), "mask is 5x5"),
         (lambda part: sl.Part.teach([belt()], [BOX], name="a\nb"), "one line"),
         (lambda part: part.locate(belt()[:36, :36]), "cannot fit"),
+        (lambda part: part.locate(belt()[:50, :50]), "cannot fit"),
+        (lambda part: part.locate(belt()[:70, :52], search=sl.SearchSettings(max_turn_deg=0)), "cannot fit"),
         (lambda part: part.locate(belt(), sl.Box(400, 0, 50, 50)), "holds none"),
         (lambda part: part.locate(belt(), min_score=70), "at most 1"),
         (lambda part: part.locate(belt().astype(float)), "uint8"),

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import cv2
 import numpy as np
 
 from stemline.core.boxes import Box
@@ -17,9 +16,10 @@ from stemline.line.examples import checked_examples
 from stemline.line.family import Family
 from stemline.line.finder import Finder
 from stemline.line.match import Match, SearchSettings
-from stemline.line.rigid.face import Face
+from stemline.line.rigid.face import SIZE_TOLERANCE, Face
 from stemline.line.rigid.teaching import teach_faces
 
+FAMILY_INSIDE_SHARE = 5 / 6
 LEAST_SOUGHT_PX = 8
 MOST_PLACES = 200_000  # the search takes about 5 kB for each
 
@@ -76,9 +76,16 @@ class Part:
         corners = np.array([(-0.5, -0.5), (0.5, -0.5), (0.5, 0.5), (-0.5, 0.5)])
         return self.faces[0].pattern.outline if self.faces else corners * self.size_px
 
+    @cached_property
+    def _extents_px(self) -> np.ndarray:
+        """(181, 2, 2): its width and height when turned by each whole number of degrees, one way and the other."""
+        turned = np.exp(1j * np.radians(np.arange(181)[:, None] * (1, -1)))[..., None] * (self.outline @ (1, 1j))
+        return np.stack([np.ptp(turned.real, axis=-1), np.ptp(turned.imag, axis=-1)], axis=-1)
+
     def check_fits(self, size: tuple[int, int], search: SearchSettings) -> None:
-        breadth, length = sorted(cv2.minAreaRect(self.outline.astype(np.float32))[1])
-        if breadth * search.min_scale > 1.05 * min(size) or length * search.min_scale > math.hypot(*size):
+        least = search.min_scale * (FAMILY_INSIDE_SHARE if self.family else 1 / (1 + SIZE_TOLERANCE))
+        extents = self._extents_px[: math.ceil(search.max_turn_deg) + 1]
+        if not (extents * least <= size).all(axis=-1).any():
             raise InputError(
                 f"The part {self.name!r} is {size_text(self.size_px)} and cannot fit in an image of {size_text(size)}. "
                 "Teach it from a picture by the same camera, or lower min_scale."
