@@ -108,6 +108,12 @@ def test_a_region_holds_centres_and_changes_no_pose(part):
     )
 
 
+def test_a_region_has_room_for_the_largest_face():
+    large = belt(**scaled(1.8))
+    part = sl.Part.teach([belt(), large], [BOX, sl.Box(100, 70, 120, 100)])
+    assert len(part.locate(large, sl.Box(155, 115, 10, 10))) == 1
+
+
 def test_the_search_keeps_to_its_turns_and_scales(part):
     upright = sl.SearchSettings(max_turn_deg=35)
     assert np.allclose(poses_of(part.locate(belt(POSES), search=upright)), POSES[:1], atol=0.3)

@@ -40,7 +40,7 @@ class Finder:
         if twice := [name for name in names if names.count(name) > 1]:
             raise InputError(f"Two parts are called {twice[0]!r}. Teach each kind under a name of its own.")
         self._breadths_px = {part.name: min(part.size_px) for part in self.parts}
-        self._reach_px = max(0.6 * math.hypot(*part.size_px) * self._settings(part).max_scale for part in self.parts)
+        self._reach_px = max(1.2 * part.reach_px * self._settings(part).max_scale for part in self.parts)
 
     def locate(self, image: np.ndarray, region: Box | None = None, min_score: float | None = None) -> list[Match]:
         """One match for each thing, of the kind that fits it best. The best come first."""

@@ -77,6 +77,12 @@ class Part:
         return self.faces[0].pattern.outline if self.faces else corners * self.size_px
 
     @cached_property
+    def reach_px(self) -> float:
+        """From its centre to the furthest corner of the box, or of any face."""
+        corners = [np.linalg.norm(face.pattern.outline, axis=1).max() for face in self.faces]
+        return float(max([math.hypot(*self.size_px) / 2 * (self.family.sizes[1] if self.family else 1), *corners]))
+
+    @cached_property
     def _extents_px(self) -> np.ndarray:
         """(181, 2, 2): its width and height when turned by each whole number of degrees, one way and the other."""
         turned = np.exp(1j * np.radians(np.arange(181)[:, None] * (1, -1)))[..., None] * (self.outline @ (1, 1j))

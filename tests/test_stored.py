@@ -1,0 +1,26 @@
+"""Files as earlier releases wrote them. They are never made anew."""
+
+import shutil
+from contextlib import closing
+from pathlib import Path
+
+from part_pictures import belt
+
+import stemline as sl
+from stemline.io.count_log import CountLog
+from stemline.io.count_totals import read_totals
+
+STORED = Path(__file__).with_name("stored")
+
+
+def test_a_part_of_version_1_still_finds_itself_and_knows_its_negative():
+    part, poses = sl.load_part(STORED / "version-1.part"), [(80, 90, 30), (220, 150, -120)]
+    assert [match.part for match in part.locate(belt(poses))] == ["bracket"] * 2
+    assert part.locate(belt(poses, holes=())) == []
+
+
+def test_a_log_of_version_1_keeps_its_totals_and_can_be_counted_on(tmp_path):
+    path = Path(shutil.copy(STORED / "version-1.db", tmp_path))
+    with closing(CountLog(path)) as log:
+        assert log.last_stretch().finished
+    assert [(row["part"], row["count"]) for row in read_totals(path)] == [("bracket", 4)]
