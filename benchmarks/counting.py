@@ -21,7 +21,7 @@ from stemline.simulate.belt_backdrop import BELT_LENGTH
 from stemline.simulate.belt_scenes import RATE_HZ
 from stemline.simulate.shift import ShiftSettings, simulate_shift
 
-FIRST_SEED = 5000  # the counter was developed on seeds below 3000
+FIRST_SEED = 7000  # the counter was developed on lower seeds
 LESSONS = {"one picture": (0,), "three angles": (0, 120, 240)}
 SHIFT_PARTS = 250
 LOOP_FRAMES = 384  # one turn of the belt, at 8 px a frame
@@ -61,7 +61,11 @@ def one_shift(seed):
         frame = sl.Frame(video.image(index), None, time_s)
         for counter, told in zip(counters, events, strict=True):
             told += counter.update(frame).events
-    return [shift.score(told + counter.finish()) for counter, told in zip(counters, events, strict=True)]
+    scores, kinds = [], list(shift.parts.values())
+    for counter, told in zip(counters, events, strict=True):
+        score = shift.score(told + counter.finish())
+        scores.append([*score, sum(abs(total - kinds.count(kind)) for kind, total in counter.totals.items())])
+    return scores
 
 
 def simulated(parts=10_000, first_seed=FIRST_SEED):
@@ -69,11 +73,10 @@ def simulated(parts=10_000, first_seed=FIRST_SEED):
     with multiprocessing.get_context("spawn").Pool(core_count()) as pool:
         by_lesson = np.array(pool.map(one_shift, seeds.tolist(), chunksize=1)).transpose(1, 0, 2)
     header = ["taught from", "parts", "missed", "counted in excess", "strangers", "of them unreported"]
-    header += ["false unknowns", "doubtful", "doubts", "miscounts by seed"]
+    header += ["false unknowns", "doubtful", "doubts", "totals off by", "shifts with 10 or more wrong"]
     rows = []
     for lesson, scores in zip(LESSONS, by_lesson, strict=True):
-        wrong = [f"{seed}: {count}" for seed, count in zip(seeds, scores[:, 1] + scores[:, 2], strict=True) if count]
-        rows.append([lesson, *scores.sum(axis=0), ", ".join(wrong)])
+        rows.append([lesson, *scores.sum(axis=0), f"{np.sum(scores[:, 1] + scores[:, 2] >= 10)} of {len(seeds)}"])
     table("Simulated shifts with stops, jitter, reversals, arms, touching parts and drops (target: 1)", header, rows)
 
 

@@ -28,6 +28,7 @@ TRACK = np.dtype(
         ("first_point", "c16"),
         ("first_travel", "c16"),
         ("best_confidence", "f8"),
+        ("matches", "i8"),  # the searches that matched it
         ("moves", "?"),
         ("rides", "?"),  # it has kept pace with the belt
         ("lagged", "?"),  # it has failed to, since which `first_point` is where it last failed
@@ -147,6 +148,7 @@ class BeltTracks(TrackModel):
     def correct(self, rows: np.ndarray, detections: Sightings, found: np.ndarray) -> None:
         self.table["unseen"] += 1
         self.table["missed"] += self.predict().visible_share >= PLAIN_VIEW_SHARE
+        self.table["matches"][rows] += ~detections.rows["vague"][found]
         self.note(rows, detections.rows[found])
 
     def note(self, rows: np.ndarray, seen: np.ndarray) -> None:
@@ -176,6 +178,7 @@ class BeltTracks(TrackModel):
             tracks[list(SIGHTING.names or ())] = seen
             tracks["travel"] = tracks["first_travel"] = self.travel
             tracks["first_point"], tracks["best_confidence"] = seen["point"], seen["confidence"]
+            tracks["matches"] = ~seen["vague"]
             tracks["shown"], tracks["origin"], tracks["told"] = 1, np.nan, -1
             self.table = np.concatenate([self.table, tracks])
         return unmatched

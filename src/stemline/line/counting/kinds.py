@@ -16,6 +16,7 @@ MARGINAL_VOTE = 0.6
 PROOF_VIEWS = 0.085  # how far a patch must ride
 LONG_PROOF_VIEWS = 0.25  # if it may be a hand, or is so small that it may be a flicker
 MARGINAL = 0.15  # of the way from a part's least score to 1
+POOR, POOR_MATCHES = 0.5, 4  # likewise, and how often such a match must be made
 
 
 class Kinds:
@@ -59,6 +60,11 @@ class Kinds:
     def is_marginal(self, class_id: int, score: float) -> bool:
         least = self.parts[class_id].min_score
         return score < least + MARGINAL * (1 - least)
+
+    def are_convincing(self, class_ids: np.ndarray, tracks: np.ndarray) -> np.ndarray:
+        """A poor match must recur: a ring of one part and the edge of a hand can make one for a moment."""
+        least = np.array([part.min_score for part in self.parts])[class_ids % len(self.parts)]
+        return (tracks["best_confidence"] >= least + POOR * (1 - least)) | (tracks["matches"] >= POOR_MATCHES)
 
     def reason(self, class_id: int, track: np.void) -> str:
         """What is known of a thing that is no part."""

@@ -52,6 +52,8 @@ class Tally:
         recognised = is_part & (told >= kinds) & (table["side"] > 0)  # as a part, after it crossed as unknown
         if not (due.any() or recognised.any()):
             return []
+        is_real = (told >= 0) & (told < kinds) | self._kinds.are_convincing(ledger["class_id"], table)
+        recognised &= is_real
         table["side"][recognised], table["told"][recognised] = -1, -1
         glimpsed = ~table["lagged"] & (ledger["class_confidence"] > 0.9)  # too briefly to be seen moving, but well
         seen = self.due(tracks, gate, table["point"]) & (table["moves"] | (glimpsed & last))
@@ -62,15 +64,18 @@ class Tally:
             & (ledger["sightings"] > 2 * ledger["misses"] * table["vague"])
             & ((table["unseen"] == 0) | leaving)
         )
-        rows = np.flatnonzero((due | recognised) & np.where(is_part, seen | leaving, riding))
+        rows = np.flatnonzero(
+            (due | recognised) & np.where(is_part, np.where(is_real, seen | leaving, leaving & riding), riding)
+        )
+        classes = ledger["class_id"] + kinds * (is_part & ~is_real)  # what leaves unproven is an impostor
         events: list[Event] = []
         for row in rows[np.argsort(table["side"][rows] * gate.past_px(points[rows]), kind="stable")].tolist():
             if not _stands_in(table, ledger, points, row):
-                events += self._cross(tracker, row, complex(points[row]), gate, image, time_s)
+                events += self._cross(tracker, row, int(classes[row]), complex(points[row]), gate, image, time_s)
         return events
 
     def _cross(
-        self, tracker: Tracker, row: int, point: complex, gate: Gate, image: np.ndarray, time_s: float
+        self, tracker: Tracker, row: int, class_id: int, point: complex, gate: Gate, image: np.ndarray, time_s: float
     ) -> Iterator[Event]:
         table, kinds = tracker.model.table, len(self._kinds.names)
         track, entry = table[row], tracker.ledger[row]
@@ -79,7 +84,7 @@ class Tally:
         if not gate.spans(point, went if abs((went / gate.forward).real) > track["breadth"] else gate.forward):
             return
         self.has_begun, known = True, track["told"] >= 0
-        class_id = int(track["told"] if known else entry["class_id"])
+        class_id = int(track["told"]) if known else class_id
         debt = min(class_id, kinds)
         if self._is_told_already(table, row, class_id):
             return
