@@ -58,7 +58,8 @@ def size_text(size: tuple[int, int]) -> str:
     return f"{size[0]}x{size[1]}"
 
 
-def check_image(image: np.ndarray, allow_16_bits: bool = False, least_side_px: int = MIN_SIDE_PX) -> None:
+def check_image(image: np.ndarray, allow_16_bits: bool = False, least_side_px: int | None = None) -> None:
+    least_side_px = least_side_px or MIN_SIDE_PX
     if not isinstance(image, np.ndarray):
         raise InputError(f"An image must be a NumPy array, not {type(image).__name__}. Was the file read?")
     known_depth = image.dtype == np.uint8 or (allow_16_bits and image.dtype == np.uint16)
