@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from stemline.core.errors import InputError
+from stemline.core.pose import Pose
 
 MIN_SIDE_PX = 32
 MAX_SIDE_PX = 16384
@@ -13,17 +14,25 @@ MAX_SIDE_PX = 16384
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """Images as shot: uint8, BGR or grey. `right` is None with one camera."""
+    """Images as shot: uint8, BGR or grey. `right` is None with one camera.
+
+    `depth_m` may stand in for `right`: floats along the camera's axis, aligned to `left`, and 0 or NaN where unknown.
+    It may be coarser than `left`. `world_from_camera` is the left camera's pose by the user's own odometry.
+    """
 
     left: np.ndarray
     right: np.ndarray | None
     time_s: float
+    depth_m: np.ndarray | None = None
+    world_from_camera: Pose | None = None
 
     def __post_init__(self) -> None:
         if self.right is None:
             check_image(self.left)
         else:
             check_pair(self.left, self.right)
+        if self.depth_m is not None:
+            check_depth(self.depth_m, size_of(self.left))
         if not np.isfinite(self.time_s):
             raise InputError(f"A frame's time must be a number of seconds, not {self.time_s}.")
 
@@ -82,6 +91,17 @@ def check_pair(left: np.ndarray, right: np.ndarray) -> None:
         raise InputError(
             f"The left image is {size_text(size_of(left))} but the right is {size_text(size_of(right))}. "
             "Both cameras must give the same size."
+        )
+
+
+def check_depth(depth_m: np.ndarray, image_size: tuple[int, int]) -> None:
+    if not (isinstance(depth_m, np.ndarray) and depth_m.ndim == 2 and depth_m.dtype.kind == "f" and depth_m.size):
+        raise InputError("Depth must be a float array (H, W) in metres. For one in millimetres, give `depth / 1000`.")
+    (width, height), (depth_width, depth_height) = image_size, size_of(depth_m)
+    if abs(depth_width * height / width - depth_height) > 1:
+        raise InputError(
+            f"The depth is {size_text(size_of(depth_m))}, unlike the {size_text(image_size)} picture in shape. "
+            "Have the camera align depth to colour."
         )
 
 

@@ -13,6 +13,8 @@ from stemline.core.errors import RigError
 from stemline.core.frame import size_text
 from stemline.core.pose import Pose
 
+TWIN_BASELINE_M = 0.12
+
 
 class Pinhole(NamedTuple):
     """A rectified pair: one ideal camera, and its twin `baseline_m` to the right."""
@@ -76,7 +78,8 @@ class Rig:
     """Two cameras side by side.
 
     `size` is the (width, height) that was calibrated, where the file states it. `stated` is the rectified geometry
-    that the file gives, if any: it describes frames that arrive already rectified.
+    that the file gives, if any: it describes frames that arrive already rectified. Where `is_single`, only the left
+    camera is real, and frames bring their own depth.
     """
 
     left: Lens
@@ -84,6 +87,7 @@ class Rig:
     right_from_left: Pose
     size: tuple[int, int] | None = None
     stated: Pinhole | None = None
+    is_single: bool = False
 
     def __post_init__(self) -> None:
         pose, lenses = self.right_from_left, (self.left, self.right)
@@ -111,6 +115,11 @@ class Rig:
         pinhole = Pinhole(float(focal_px), float(centre_x_px), float(centre_y_px), float(baseline_m))
         lens = Lens(pinhole.as_matrix())
         return Rig(lens, lens, Pose(np.eye(3), np.array([-pinhole.baseline_m, 0, 0])), size, pinhole)
+
+    @staticmethod
+    def from_lens(lens: Lens, size: tuple[int, int] | None = None) -> Rig:
+        """The rig of one camera. Its depth is handled as the disparity that an imagined twin would see."""
+        return Rig(lens, lens, Pose(np.eye(3), np.array([-TWIN_BASELINE_M, 0, 0])), size, is_single=True)
 
     @property
     def baseline_m(self) -> float:
