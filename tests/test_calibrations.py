@@ -110,7 +110,7 @@ def test_half_a_calibration_and_two_different_ones(tmp_path):
 
 
 @pytest.mark.parametrize("stated", [{}, {"image_width": 640, "image_height": 480}])
-@pytest.mark.parametrize("size", [(1280, 960), (320, 240), (640, 360), (1280, 720)])
+@pytest.mark.parametrize("size", [(640, 360), (1280, 720)])
 def test_another_image_size_is_noticed_whether_or_not_one_is_stated(tmp_path, stated, size):
     rig = sl.load_rig(whole(tmp_path / "rig.yml", **stated))
     assert rig.rectification((640, 480)).pinhole.focal_px == 500

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from stemline.forest.survey import Survey
     from stemline.forest.thinning import thin
     from stemline.forest.tree_list import TreeList
-    from stemline.io.calibrations import load_rig
+    from stemline.io.calibrations import load_rig, save_rig
     from stemline.io.parts import load_part, save_part
     from stemline.io.recordings import open_recording
     from stemline.line.counter import Counter
@@ -67,6 +67,7 @@ __all__ = [
     "measure",
     "open_recording",
     "save_part",
+    "save_rig",
     "stand_table",
     "thin",
 ]
@@ -105,6 +106,7 @@ _HOMES = {
     "measure": "forest.shots",
     "open_recording": "io.recordings",
     "save_part": "io.parts",
+    "save_rig": "io.calibrations",
     "stand_table": "forest.stand_table",
     "thin": "forest.thinning",
 }

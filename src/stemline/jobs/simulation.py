@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from stemline.core.errors import OutputError
-from stemline.io import opencv_calibration
+from stemline.io.calibrations import save_rig
 from stemline.io.files import results_folder, write_versioned
 from stemline.io.images import write_image
 from stemline.io.sequences import TRACK_ROW, write_tracks, write_trajectory
@@ -54,7 +54,7 @@ def write_walk(walk: Walk, out: Path, overwrite: bool = False, on_frame: Callabl
         write_table(folder / "truth/trees.csv", TREE_COLUMNS, rows)
         write_trajectory(folder / "truth/trajectory.txt", walk.times_s, walk.poses)
         np.savetxt(folder / "times.txt", walk.times_s, fmt="%.6f")
-        opencv_calibration.write(folder / "rig.yml", walk.rig)
+        save_rig(walk.rig, folder / "rig.yml")
         write_versioned(folder / "simulation.json", FORMAT_VERSION, {"settings": walk.settings.model_dump()})
 
 

@@ -46,12 +46,12 @@ class Rectifier:
     def __init__(self, rig: Rig, size: tuple[int, int], already_rectified: bool = False) -> None:
         self.size = size
         self.mend = Mend()
-        self._rig = rig
+        self.rig = rig = rig.for_size(size)
         self.pinhole, *self._turns = rig.rectification(size)
         self.remaps = not (already_rectified or rig.is_rectified)
         if self.remaps:
             lenses = zip((rig.left, rig.right), self._turns, strict=True)
-            self._maps = [lens.maps(turn, self.pinhole, size) for lens, turn in lenses]
+            self._maps = [lens.maps(turn, self.pinhole.as_matrix(), size) for lens, turn in lenses]
         else:
             self.pinhole = rig.stated or self.pinhole
         self.rectified_from_camera = Pose(self._turns[0], np.zeros(3)) if self.remaps else Pose.identity()
@@ -62,7 +62,7 @@ class Rectifier:
 
         None if the pair shows too little to tell.
         """
-        rectifier = Rectifier(rig, size_of(left))
+        rectifier = Rectifier(rig.require_pair(), size_of(left))
         left, right = as_grey(left), as_grey(right)
         left_px, right_px, _ = corners = _refined(left, right, *match_features(left, right))
         if len(left_px) < FEWEST_MATCHES:
@@ -113,8 +113,16 @@ class Rectifier:
         """Where (N, 2) pixels of the left (0) or right (1) image lie once rectified."""
         if not self.remaps:
             return pixels
-        rays = (self._rig.left, self._rig.right)[side].rays(pixels) @ self._turns[side].T
+        rays = (self.rig.left, self.rig.right)[side].rays(pixels) @ self._turns[side].T
         return np.stack(self.pinhole.project(rays)[:2], axis=1)
+
+    def pixels_as_shot(self, pixels: np.ndarray) -> np.ndarray:
+        """Where (N, 2) rectified pixels lie in the left image as it was given."""
+        if not self.remaps:
+            return pixels
+        return self.rig.left.pixels(
+            self.pinhole.lift(pixels[:, 0], pixels[:, 1], np.ones(len(pixels))) @ self._turns[0]
+        )
 
     def boxes_as_shot(self, xyxy: np.ndarray) -> np.ndarray:
         """Rectified boxes in the left image as it was given."""
@@ -123,8 +131,8 @@ class Rectifier:
         # The middles of the sides, not the corners: a slight roll would fatten a tall thin box.
         x, y = (xyxy[:, 0] + xyxy[:, 2]) / 2, (xyxy[:, 1] + xyxy[:, 3]) / 2
         columns, rows = np.stack([xyxy[:, 0], x, xyxy[:, 2], x], 1), np.stack([y, xyxy[:, 1], y, xyxy[:, 3]], 1)
-        rays = self.pinhole.lift(columns, rows, np.ones_like(rows)).reshape(-1, 3) @ self._turns[0]
-        sides = self._rig.left.pixels(rays).reshape(-1, 4, 2)[:, [0, 1, 2, 3], [0, 1, 0, 1]]
+        middles = self.pixels_as_shot(np.column_stack([columns.ravel(), rows.ravel()]))
+        sides = middles.reshape(-1, 4, 2)[:, [0, 1, 2, 3], [0, 1, 0, 1]]
         # What the rectified image's top or bottom cuts runs on to the edge of the user's.
         sides[xyxy[:, 1] <= 0, 1] = 0
         sides[xyxy[:, 3] >= self.size[1], 3] = self.size[1]
@@ -135,7 +143,7 @@ class Rectifier:
         stretch: np.ndarray | float = 1.0
         if self.remaps:
             pixels = np.indices(self.size[::-1])[::-1].reshape(2, -1).T
-            rays = (self._rig.left.rays(pixels) @ self._turns[0].T).reshape(*disparity.shape, 3).astype(np.float32)
+            rays = (self.rig.left.rays(pixels) @ self._turns[0].T).reshape(*disparity.shape, 3).astype(np.float32)
             x, y, _ = self.pinhole.project(rays)
             disparity, stretch = cv2.remap(disparity, x, y, cv2.INTER_NEAREST, borderValue=np.nan), rays[..., 2]
         with np.errstate(divide="ignore"):

@@ -1,0 +1,44 @@
+"""Tells a calibration's format by its content. A new format is one function, and a line in FORMATS."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from stemline.core.errors import RigError
+from stemline.core.rig import Rig
+from stemline.io.calibrations import kitti, opencv, ros
+from stemline.io.calibrations.fields import Request
+from stemline.io.files import read_text
+
+LARGEST_MB = 100  # some tools save their rectification maps too
+LARGEST_WITHOUT_MAPS_MB = 1
+_MAPS = re.compile(r"(?<=[\[>|])[^\[\]<>|:]{20000,}+")
+
+
+class Format(NamedTuple):
+    name: str
+    signature: str  # a pattern that the text holds, in any letter case
+    read: Callable[[Request], Rig]
+
+
+OPENCV = Format("OpenCV", opencv.SIGNATURE, opencv.read_opencv)
+FORMATS = (  # the first that fits is taken
+    Format("stemline", r"stemline_rig_version", opencv.read_own),
+    Format("KITTI", r"^[ \t]*(P\d|P_rect_\d\d)[ \t]*:[ \t]*[-+\d.e]+[ \t]+[-+\d]", kitti.read_kitti),
+    Format("ROS", r"^[ \t]*(projection_matrix|rectification_matrix|binning_x) *:", ros.read_ros),
+    Format("ROS ost.txt", r"^[ \t]*camera matrix[ \t]*$", ros.read_ros_ini),
+    OPENCV,
+)
+
+
+def text_of(path: Path) -> str:
+    """Without the long runs of numbers that are rectification maps, which nothing here needs."""
+    text = _MAPS.sub("\n", read_text(path, LARGEST_MB))
+    if len(text) > LARGEST_WITHOUT_MAPS_MB * 2**20:
+        raise RigError(f"{path} is over {LARGEST_WITHOUT_MAPS_MB} MB besides any maps. Is it the right file?")
+    return text
+
+
+def format_of(text: str) -> Format | None:
+    return next((known for known in FORMATS if re.search(known.signature, text, re.IGNORECASE | re.MULTILINE)), None)
