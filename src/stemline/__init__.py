@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from stemline.cli.settings_file import load_settings
     from stemline.core.boxes import Box, Detections
     from stemline.core.errors import StemlineError
     from stemline.core.frame import Frame
@@ -64,6 +65,7 @@ __all__ = [
     "lay_out",
     "load_part",
     "load_rig",
+    "load_settings",
     "measure",
     "open_recording",
     "save_part",
@@ -103,6 +105,7 @@ _HOMES = {
     "lay_out": "forest.stand",
     "load_part": "io.parts",
     "load_rig": "io.calibrations",
+    "load_settings": "cli.settings_file",
     "measure": "forest.shots",
     "open_recording": "io.recordings",
     "save_part": "io.parts",

@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from stemline.cli.options import Command
+from stemline.cli.settings import with_settings
 from stemline.cli.terminal import announce_compiling, complain
 from stemline.core.errors import StemlineError
 
@@ -28,17 +30,31 @@ COMMANDS = [
     "train",
     "score",
     "simulate",
+    "settings",
 ]
+
+
+def all_commands() -> list[Command]:
+    return [command for name in COMMANDS for command in _commands_of(name)]
+
+
+def _commands_of(name: str) -> list[Command]:
+    module = import_module(f"stemline.cli.{name}")
+    return (
+        [one.callback for one in module.app.registered_commands] if hasattr(module, "app") else [getattr(module, name)]
+    )
 
 
 def _build(names: list[str]) -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, callback=_stemline)
     for name in names:
         module = import_module(f"stemline.cli.{name}")
+        group = app
         if hasattr(module, "app"):
-            app.add_typer(module.app, name=name)
-        else:
-            app.command(cls=getattr(module, "Parser", None))(getattr(module, name))
+            group = typer.Typer(no_args_is_help=True, help=module.app.info.help)
+            app.add_typer(group, name=name)
+        for command in _commands_of(name):
+            group.command(cls=getattr(module, "Parser", None))(with_settings(command))
     return app
 
 

@@ -18,7 +18,7 @@ def demo(
     kind: Annotated[Literal["forest", "line"], typer.Argument(help="A walk through a stand, or a belt.")] = "forest",
     out: Out = Path("demo"),
     frames: Annotated[int, typer.Option(help="Of the walk; ten to a metre.")] = WALK_FRAMES,
-    seed: int = 0,
+    seed: Annotated[int, typer.Option(help="Another gives another stand or belt.")] = 0,
     overwrite: Overwrite = False,
 ) -> None:
     """Simulate a walk and survey it, or with `line` a belt and count it; and score that against the truth."""

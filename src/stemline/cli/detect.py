@@ -16,7 +16,7 @@ def detect(
     images: Annotated[list[Path], typer.Argument(help="Photos, or folders of them.")],
     out: Annotated[Path | None, typer.Option(help="A folder for pictures of what was found.")] = None,
     labels: Annotated[Path | None, typer.Option(help="A folder for a label set, to correct and train on.")] = None,
-    label_format: LabelFormat = LabelFormat.YOLO,
+    label_format: Annotated[LabelFormat, typer.Option(help="Of that label set.")] = LabelFormat.YOLO,
     model: Model = None,
     min_confidence: MinConfidence = 0.5,
     device: Device = "cpu",

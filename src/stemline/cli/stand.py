@@ -5,8 +5,11 @@ from typing import Annotated
 import typer
 
 from stemline.cli import lists
+from stemline.cli.options import settings_text
 from stemline.cli.terminal import Overwrite, complain
 from stemline.io.units import DIAMETER_CM
+
+SETTINGS_FILE = "stand.settings.toml"
 
 
 def stand(
@@ -32,6 +35,7 @@ def stand(
     sheet: lists.Sheet = None,
 ) -> None:
     """Give each plot's stems and basal area per hectare, by diameter class and species."""
+    settings = settings_text(stand, locals())
     from stemline.io.files import results_folder
     from stemline.jobs import stand as job
     from stemline.views.stand_text import Units, stand_text
@@ -43,7 +47,8 @@ def stand(
     rows = job.tabulate(laid_out, imperial, lists.optional_quantity(class_width, DIAMETER_CM, "--class-width"))
     if out:
         inventory.refuse_to_replace(out, [job.STAND_FILE])
-        with results_folder(out, [job.STAND_FILE], overwrite) as folder:
+        with results_folder(out, [job.STAND_FILE, SETTINGS_FILE], overwrite) as folder:
+            (folder / SETTINGS_FILE).write_text(settings, encoding="utf-8")
             job.write_stand(folder, rows, imperial)
     for note in inventory.file.table.notes:
         complain("note", note)

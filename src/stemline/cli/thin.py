@@ -6,10 +6,12 @@ from typing import Annotated, Any
 import typer
 
 from stemline.cli import lists
+from stemline.cli.options import settings_text
 from stemline.cli.terminal import Overwrite, complain
 from stemline.io.units import BASAL_AREA_M2_HA, DIAMETER_CM, LENGTH_M, STEMS_PER_HA
 
 MOST_WARNINGS = 5
+SETTINGS_FILE = "thinning.settings.toml"
 
 
 class ThinFrom(StrEnum):
@@ -53,6 +55,7 @@ def thin(
     sheet: lists.Sheet = None,
 ) -> None:
     """Mark each tree cut or leave, with a reason, and show the stand before and after."""
+    settings = settings_text(thin, locals())
     from stemline.forest.prescription import Prescription
     from stemline.io.areas import read_polygon
     from stemline.io.files import results_folder
@@ -83,9 +86,10 @@ def thin(
     notes = [*file.table.notes, *job.check_species(file.trees, rules)]
     thinning = job.thin_inventory(inventory, rules, keep_shown=not ignore_shown)
     if out:
-        names = [job.THINNING_FILE, job.THINNING_MAP]
+        names = [job.THINNING_FILE, job.THINNING_MAP, SETTINGS_FILE]
         inventory.refuse_to_replace(out, names)
         with results_folder(out, names, overwrite) as folder:
+            (folder / SETTINGS_FILE).write_text(settings, encoding="utf-8")
             job.write_thinning(folder, thinning, imperial, file.coordinates)
             job.write_thinning_map(folder, thinning)
         notes += [] if file.coordinates else [f"The map needs the trees' positions. {file.no_positions}"]

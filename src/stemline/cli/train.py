@@ -33,7 +33,7 @@ def train(
             show_default=False,
         ),
     ] = None,
-    seed: int = 0,
+    seed: Annotated[int, typer.Option(help="The same seed and photos give the same model.")] = 0,
     device: Annotated[str, typer.Option(help="As PyTorch names it: cpu, cuda, cuda:1, mps.")] = "cpu",
     resume: Annotated[bool, typer.Option("--resume", help="Go on with an interrupted run.")] = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the model, or an unfinished run.")] = False,

@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from stemline.core.errors import InputError
+from stemline.core.names import suggestion
 
 
 class Settings(BaseModel):
@@ -13,6 +14,10 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     def __init__(self, **values: Any) -> None:
+        known = type(self).model_fields
+        for name in values:
+            if name not in known:
+                raise InputError(f"{type(self).__name__} has no setting {name}. {suggestion(name, known)}")
         try:
             super().__init__(**values)
         except ValidationError as error:

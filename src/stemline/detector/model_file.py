@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from stemline.core.devices import gpu_libraries_missing, gpu_unusable
 from stemline.core.errors import InputError
 
-FORMAT_KEY, DESCRIPTION_KEY = "stemline_format", "stemline_model"
+FORMAT_KEY, DESCRIPTION_KEY, TRAINING_KEY = "stemline_format", "stemline_model", "stemline_training"
 FORMAT_VERSION = 2
 LARGEST_MB = 500
 CUDA = "CUDAExecutionProvider"

@@ -1,6 +1,5 @@
 """A prescription as a TOML file, and the marks that a survey showed."""
 
-import tomllib
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -8,11 +7,13 @@ from typing import Any
 import shapely
 
 from stemline.core.errors import InputError
+from stemline.core.names import plain, suggestion
 from stemline.forest.prescription import Prescription
 from stemline.forest.thinning import CUT, LEAVE, Mark
 from stemline.io.areas import MALFORMED, checked_polygon, read_polygon
 from stemline.io.coordinates import Coordinates
-from stemline.io.files import read_text, read_versioned, write_versioned
+from stemline.io.files import read_versioned, write_versioned
+from stemline.io.toml import file_named, read_toml
 from stemline.io.units import in_system
 
 FORMAT_VERSION = 1
@@ -26,19 +27,14 @@ KEYS = {
 
 def read_rules(path: Path, coordinates: Callable[[], Coordinates]) -> dict[str, Any]:
     """A Prescription's fields, in metric units. The trees' `coordinates` are asked for if there is a boundary."""
-    try:
-        content = tomllib.loads(read_text(path, limit_mb=10))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(
-            f'{path} is no valid TOML: {error}. Write lines such as basal_area_m2_ha = 20.5 and thin_from = "below".'
-        ) from None
+    content = read_toml(path, 'basal_area_m2_ha = 20.5 and thin_from = "below"')
     if content.pop("format_version", FORMAT_VERSION) != FORMAT_VERSION:
         raise InputError(f"{path} is not of format_version {FORMAT_VERSION}. Upgrade stemline to read it.")
     rules: dict[str, Any] = {}
     for key, value in content.items():
-        if key.lower() not in KEYS:
-            raise InputError(f"{path}: {key} is no rule. Names carry their units; choose from {', '.join(KEYS)}.")
-        name, size = KEYS[key.lower()]
+        if plain(key) not in KEYS:
+            raise InputError(f"{path}: {key} is no rule. {suggestion(key, KEYS)} Choose from {', '.join(KEYS)}.")
+        name, size = KEYS[plain(key)]
         if name in rules:
             raise InputError(f"{path} gives {name} twice, the second time as {key}. Remove one.")
         if name == "boundary":
@@ -47,7 +43,7 @@ def read_rules(path: Path, coordinates: Callable[[], Coordinates]) -> dict[str, 
             rules[name] = tuple(map(str, value if isinstance(value, list) else [value]))
         elif name == "thin_from":
             rules[name] = str(value).lower()
-        elif type(value) in (int, float):
+        elif type(value) in (int, float) and abs(value) < 2**63:
             rules[name] = value * size
         else:
             raise InputError(f"{path}: {key} is {value!r}. Give a plain number, without quotation marks.")
@@ -56,7 +52,7 @@ def read_rules(path: Path, coordinates: Callable[[], Coordinates]) -> dict[str, 
 
 def _boundary(path: Path, value: Any, coordinates: Coordinates) -> shapely.Geometry:
     if isinstance(value, str):
-        return read_polygon(path.parent / value, coordinates)
+        return read_polygon(file_named(value, path), coordinates)
     try:
         shapes = [shapely.Polygon(value)]
     except MALFORMED:

@@ -1,5 +1,6 @@
 """Networks into model files, and back."""
 
+import json
 import logging
 import warnings
 
@@ -8,7 +9,7 @@ import torch
 from torch import nn
 
 from stemline.detector.layout import STRIDE_PX
-from stemline.detector.model_file import DESCRIPTION_KEY, FORMAT_KEY, FORMAT_VERSION, Description
+from stemline.detector.model_file import DESCRIPTION_KEY, FORMAT_KEY, FORMAT_VERSION, TRAINING_KEY, Description
 
 BARK = "bark/"  # begins the names in the species network's part of a file
 
@@ -46,14 +47,20 @@ def _part(model: bytes, source: str, result: str) -> onnx.ModelProto:
     return onnx.utils.Extractor(onnx.load_from_string(model)).extract_model([source], [result])
 
 
-def model_file(finder: onnx.ModelProto, description: Description, namer: onnx.ModelProto | None = None) -> bytes:
+def model_file(
+    finder: onnx.ModelProto,
+    description: Description,
+    namer: onnx.ModelProto | None = None,
+    training: dict | None = None,
+) -> bytes:
+    """`training` records how it was made."""
     if namer:
         if not namer.graph.node[0].name.startswith(BARK):
             namer = onnx.compose.add_prefix(namer, BARK, rename_inputs=False, rename_outputs=False)
         finder.ir_version = namer.ir_version = max(finder.ir_version, namer.ir_version)
         finder = onnx.compose.merge_models(finder, namer, [])
     metadata = {FORMAT_KEY: str(FORMAT_VERSION), DESCRIPTION_KEY: description.model_dump_json()}
-    onnx.helper.set_model_props(finder, metadata)
+    onnx.helper.set_model_props(finder, metadata | ({TRAINING_KEY: json.dumps(training)} if training else {}))
     return finder.SerializeToString()
 
 

@@ -56,7 +56,8 @@ class Trainer:
             description = description.model_copy(update={"classes": tuple(species), "bark_tile_size": TILE_SIZE})
         elif species and not namer:
             description = description.model_copy(update={"classes": tuple(species)})
-        return model_file(finder, description, namer)
+        training = self._settings.model_dump() | {"photos": len(photos), "from_sha256": self._teacher.model_sha256}
+        return model_file(finder, description, namer, training)
 
     def _finder(self, lessons: Sequence[Lesson], description: Description) -> tuple[onnx.ModelProto, Description]:
         self._console.note(f"The set's boxes have a margin of {description.box_margin:g} stem widths a side.")
