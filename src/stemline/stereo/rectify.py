@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from stemline.core.boxes import clip_boxes
-from stemline.core.errors import InputError
+from stemline.core.errors import InputError, RigError
 from stemline.core.frame import as_grey, size_of
 from stemline.core.pose import Pose
 from stemline.core.rig import Rig
@@ -36,6 +37,10 @@ class _Fit(NamedTuple):
         is_reversed = behind_share > 0.5 and bool(np.percentile(shift[:, 0], [10, 95]).sum() < 0)
         return _Fit(float(np.percentile(np.abs(shift[:, 1]), 65)), behind_share, is_reversed)
 
+    @property
+    def is_in_line(self) -> bool:
+        return self.row_error_px <= ALIGNED_ROWS_PX
+
     def clearly_beats(self, other: _Fit) -> bool:
         return self.behind_share < 0.25 and self.row_error_px < min(ALIGNED_ROWS_PX, 0.6 * other.row_error_px)
 
@@ -52,8 +57,14 @@ class Rectifier:
         if self.remaps:
             lenses = zip((rig.left, rig.right), self._turns, strict=True)
             self._maps = [lens.maps(turn, self.pinhole.as_matrix(), size) for lens, turn in lenses]
+        elif rig.is_fisheye and not rig.stated:
+            raise RigError(
+                "The frames are already rectified, but the calibration is of the raw fisheye lenses and does not state "
+                "the rectified focal length. Give the raw frames, or the calibration of the rectified ones."
+            )
         else:
             self.pinhole = rig.stated or self.pinhole
+        self.doffs_px = 0.0 if self.remaps else rig.doffs_px  # added to disparities, so that 0 lies at infinity
         self.rectified_from_camera = Pose(self._turns[0], np.zeros(3)) if self.remaps else Pose.identity()
 
     @staticmethod
@@ -64,15 +75,16 @@ class Rectifier:
         """
         rectifier = Rectifier(rig.require_pair(), size_of(left))
         left, right = as_grey(left), as_grey(right)
-        left_px, right_px, _ = corners = _refined(left, right, *match_features(left, right))
+        left_px, right_px, _ = corners = rectifier._in_view(_refined(left, right, *match_features(left, right)))
         if len(left_px) < FEWEST_MATCHES:
             return None
-        fit, as_given = rectifier._fit(left_px, right_px), _Fit.of(left_px, right_px)
-        if rectifier.remaps and as_given.clearly_beats(fit):
+        doffs = (rectifier.rig.doffs_px, 0)
+        fit, as_given = rectifier._fit(left_px, right_px), _Fit.of(left_px, right_px - doffs)
+        # Rectifying a fisheye magnifies its rim, and the rows' noise with it: only a real misfit counts.
+        if rectifier.remaps and as_given.clearly_beats(fit) and not (rig.is_fisheye and fit.is_in_line):
             rectifier, fit = Rectifier(rig, size_of(left), already_rectified=True), as_given
-        swapped = (rectifier._fit(right_px, left_px), _Fit.of(right_px, left_px))
-        out_of_line = fit.row_error_px > ALIGNED_ROWS_PX
-        if fit.is_reversed or (out_of_line and any(other.clearly_beats(fit) for other in swapped)):
+        swapped = (rectifier._fit(right_px, left_px), _Fit.of(right_px, left_px - doffs))
+        if fit.is_reversed or (not fit.is_in_line and any(other.clearly_beats(fit) for other in swapped)):
             raise InputError(
                 "The cameras seem swapped: things lie further right in the right image than in the left. "
                 "Exchange left and right; `stemline survey` has --swap for that."
@@ -97,10 +109,13 @@ class Rectifier:
 
     def mend_for(self, left: np.ndarray, right: np.ndarray) -> Mend | None:
         """What lines up the rows of another pair as shot, in grey. None if it shows too little."""
-        corners = _refined(left, right, *match_features(left, right))
+        corners = self._in_view(_refined(left, right, *match_features(left, right)))
         return self._mend_from(left, right, corners) if len(corners[0]) >= FEWEST_MATCHES else None
 
-    def left(self, image: np.ndarray) -> np.ndarray:
+    def left(self, image: np.ndarray, nearest: bool = False) -> np.ndarray:
+        """`nearest` blends no pixels, as depth needs."""
+        if nearest and self.remaps:
+            return cv2.remap(image, self._nearest_map, None, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
         return self._remap(image, 0)
 
     def right(self, image: np.ndarray) -> np.ndarray:
@@ -111,8 +126,8 @@ class Rectifier:
 
     def rectified_pixels(self, pixels: np.ndarray, side: int = 0) -> np.ndarray:
         """Where (N, 2) pixels of the left (0) or right (1) image lie once rectified."""
-        if not self.remaps:
-            return pixels
+        if not self.remaps or not len(pixels):
+            return pixels - (self.doffs_px, 0) if side else pixels
         rays = (self.rig.left, self.rig.right)[side].rays(pixels) @ self._turns[side].T
         return np.stack(self.pinhole.project(rays)[:2], axis=1)
 
@@ -147,17 +162,32 @@ class Rectifier:
             x, y, _ = self.pinhole.project(rays)
             disparity, stretch = cv2.remap(disparity, x, y, cv2.INTER_NEAREST, borderValue=np.nan), rays[..., 2]
         with np.errstate(divide="ignore"):
-            return disparity, self.pinhole.depth_m(disparity) / stretch
+            return disparity - self.doffs_px, self.pinhole.depth_m(disparity) / stretch
+
+    @cached_property
+    def _nearest_map(self) -> np.ndarray:
+        """The fixed-point maps hold whole pixels rounded down; their floats round to the nearest."""
+        return cv2.convertMaps(*self._maps[0], cv2.CV_32FC2)[0]
 
     def _remap(self, image: np.ndarray, side: int) -> np.ndarray:
+        if side and self.doffs_px:
+            shift = np.array([[1, 0, -self.doffs_px], [0, 1, 0]])
+            return cv2.warpAffine(image, shift, self.size, borderMode=cv2.BORDER_REPLICATE)
         if not self.remaps:
             return image
         return cv2.remap(image, *self._maps[side], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
     def _mend_from(self, left: np.ndarray, right: np.ndarray, corners: _Matches) -> Mend:
-        everywhere = _refined(left, right, *match_grid(left, right, *corners[:2]))
+        everywhere = self._in_view(_refined(left, right, *match_grid(left, right, *corners[:2])))
         left_px, right_px, variance = everywhere if len(everywhere[0]) >= 3 * FEWEST_MATCHES else corners
         return mend_rows(self.rectified_pixels(left_px, 0), self.rectified_pixels(right_px, 1), variance, self.pinhole)
+
+    def _in_view(self, matches: _Matches) -> _Matches:
+        """A fisheye sees far past the rectified view, where a pixel's error grows without bound."""
+        if not self.rig.is_fisheye:
+            return matches
+        inside = (np.abs(self.rectified_pixels(matches[0]) / self.size - 0.5) < 0.5).all(axis=1)
+        return matches[0][inside], matches[1][inside], matches[2][inside]
 
     def _fit(self, left_px: np.ndarray, right_px: np.ndarray) -> _Fit:
         return _Fit.of(self.rectified_pixels(left_px, 0), self.rectified_pixels(right_px, 1))

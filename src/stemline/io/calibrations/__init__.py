@@ -53,7 +53,7 @@ def _common_format(texts: Iterable[str]) -> Format:
     if found == {OPENCV, None}:  # its parts may lie among other settings
         return OPENCV
     if None in found:
-        names = ", ".join(dict.fromkeys(known.name.split()[0] for known in FORMATS))
+        names = ", ".join(known.name for known in FORMATS)
         raise RigError(f"This is no calibration of a known format ({names}). Check the file.")
     first, *others = (known for known in FORMATS if known in found)
     if others:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -81,6 +82,10 @@ class Fields:
     def number(self, name: str, default: float | None = None) -> float:
         return default if default is not None and name not in self else float(self.numbers(name, 1)[0])
 
+    def terms(self, *names: str) -> np.ndarray:
+        """Distortion terms, of which a file leaves out those that are 0."""
+        return np.array([self.number(name, 0) for name in names], float)
+
     def matrix(self, name: str, columns: int = 3) -> np.ndarray:
         return self.numbers(name, 3 * columns).reshape(3, columns)
 
@@ -133,6 +138,8 @@ def lens_of(model: str, matrix: np.ndarray, terms: Sequence[float] | np.ndarray)
         return FisheyeLens(matrix, terms[:4])
     if name not in PINHOLE_MODELS:
         raise unknown_model(model)
+    if len(terms) not in (0, *TERM_COUNTS):
+        raise RigError("A pinhole lens must have at least 4 distortion terms. Check the distortion model.")
     return Lens(matrix, terms) if len(terms) else Lens(matrix)
 
 
@@ -148,6 +155,17 @@ def pair_of(first: Lens, second: Lens, second_from_first: Pose, size: Size | Non
     if second_from_first.translation[0] > 0:
         return Rig(second, first, second_from_first.inverse(), size)
     return Rig(first, second, second_from_first, size)
+
+
+def with_modes(rigs: Sequence[Rig]) -> Rig:
+    """The first rig, knowing of those for other image sizes."""
+    if not rigs:
+        raise RigError("The calibration holds no camera at a known resolution. Save or copy it again, whole.")
+    return replace(rigs[0], modes=tuple(rigs[1:]))
+
+
+def too_many_cameras(count: int) -> RigError:
+    return RigError(f"A rig has one camera or two, but here are {count}. Give only the left and the right (--rig).")
 
 
 def common_size(left: Size | None, right: Size | None) -> Size | None:

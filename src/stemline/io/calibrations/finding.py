@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from stemline.core.errors import InputError
-from stemline.io.calibrations.formats import format_of, text_of
+from stemline.io.calibrations.formats import BARE, OPENCV, Format, format_of, text_of
 
 SUFFIXES = (".yml", ".yaml", ".xml")
 OTHER_SUFFIXES = (".conf", ".json", ".ini", ".txt")
 USUAL_NAMES = re.compile(r"rig(?!ht)|calib|stereo|intrinsic|extrinsic", re.IGNORECASE)
+BARE_NAMES = re.compile(r"calib|intrinsic|cam|^k$", re.IGNORECASE)
 KITTI_NAMES = ("calib.txt", "calib_cam_to_cam.txt")
 MOST_FILES = 30  # more of one kind are labels or per-frame notes
 
@@ -30,7 +31,8 @@ def _candidates(left: Path, folder: Path) -> Iterator[list[Path]]:
     yield [path for path in _files(folder.parent) if path.name.lower() == KITTI_NAMES[1]]
     yield _euroc_sensors(left, folder)
     named = [path for path in files if path.suffix.lower() in SUFFIXES and USUAL_NAMES.search(path.stem)]
-    yield _calibrations(named)
+    formats = set(map(_format, named[:MOST_FILES]))
+    yield named if formats == {OPENCV, None} else _calibrations(named)  # a size or unit may have a file of its own
     for suffixes in (SUFFIXES, *((suffix,) for suffix in OTHER_SUFFIXES)):
         of_kind = [path for path in files if path.suffix.lower() in suffixes]
         yield _calibrations([path for path in of_kind if len(of_kind) <= MOST_FILES or USUAL_NAMES.search(path.stem)])
@@ -55,10 +57,13 @@ def _files(folder: Path) -> list[Path]:
 
 
 def _calibrations(paths: list[Path]) -> list[Path]:
-    def is_one(path: Path) -> bool:
-        try:
-            return format_of(text_of(path)) is not None
-        except (InputError, OSError):
-            return False
+    """Those that are one. Bare numbers could be anything, so they count only under a telling name."""
+    formats = {path: _format(path) for path in paths[:MOST_FILES]}
+    return [path for path, known in formats.items() if known and (known is not BARE or BARE_NAMES.search(path.stem))]
 
-    return [path for path in paths[:MOST_FILES] if is_one(path)]
+
+def _format(path: Path) -> Format | None:
+    try:
+        return format_of(text_of(path))
+    except (InputError, OSError):
+        return None

@@ -7,13 +7,16 @@ from typing import NamedTuple
 
 from stemline.core.errors import RigError
 from stemline.core.rig import Rig
-from stemline.io.calibrations import kitti, opencv, ros
+from stemline.io.calibrations import boofcv, depth_cameras, kalibr, kitti, middlebury, oak, opencv, orbslam, ros, zed
 from stemline.io.calibrations.fields import Request
 from stemline.io.files import read_text
 
 LARGEST_MB = 100  # some tools save their rectification maps too
 LARGEST_WITHOUT_MAPS_MB = 1
 _MAPS = re.compile(r"(?<=[\[>|])[^\[\]<>|:]{20000,}+")
+_GAP = r"(?:[\s,;\[\]]|#.*+)*+"
+_NUMBER = rf"(?:[-+.\de]++{_GAP})"
+_BARE_NUMBERS = rf"\A{_GAP}({_NUMBER}{{4}}|{_NUMBER}{{9}}|{_NUMBER}{{16}})\Z"
 
 
 class Format(NamedTuple):
@@ -23,12 +26,24 @@ class Format(NamedTuple):
 
 
 OPENCV = Format("OpenCV", opencv.SIGNATURE, opencv.read_opencv)
+BARE = Format("bare numbers", _BARE_NUMBERS, depth_cameras.read_bare_numbers)
 FORMATS = (  # the first that fits is taken
     Format("stemline", r"stemline_rig_version", opencv.read_own),
     Format("KITTI", r"^[ \t]*(P\d|P_rect_\d\d)[ \t]*:[ \t]*[-+\d.e]+[ \t]+[-+\d]", kitti.read_kitti),
     Format("ROS", r"^[ \t]*(projection_matrix|rectification_matrix|binning_x) *:", ros.read_ros),
     Format("ROS ost.txt", r"^[ \t]*camera matrix[ \t]*$", ros.read_ros_ini),
+    Format("Kalibr", r"^cam0 *:[ \t]*(#.*)?$", kalibr.read_kalibr),
+    Format("EuRoC", r"\A(?=(?s:.)*?^intrinsics *:)(?=(?s:.)*?^(T_BS|camera_model) *:)", kalibr.read_euroc),
+    Format("ZED", r"^[ \t]*\[(LEFT|RIGHT)_CAM_", zed.read_zed),
+    Format("Middlebury", r"^[ \t]*cam0 *= *\[", middlebury.read_middlebury),
+    Format("ORB-SLAM", r"^[ \t]*Camera1?\.fx *:", orbslam.read_orbslam),
+    Format("OAK", r'"cameraData" *:', oak.read_oak),
+    Format("BoofCV", r"^ *pinhole *:", boofcv.read_boofcv),
+    Format("RealSense", r'"rectified\.\d+\.fx"', depth_cameras.read_realsense_table),
+    Format("Open3D", r'\A(?!(?s:.)*?"dist)(?s:.)*?"intrinsic_matrix"\s*:\s*\[', depth_cameras.read_open3d),
     OPENCV,
+    Format("fx fy cx cy", r'(^[ \t]*|")fx"? *[:=]', depth_cameras.read_named_intrinsics),
+    BARE,
 )
 
 

@@ -1,11 +1,9 @@
 """KITTI's calib.txt (odometry) and calib_cam_to_cam.txt (raw)."""
 
-from dataclasses import replace
-
 from stemline.core.lens import Lens
 from stemline.core.pose import Pose
 from stemline.core.rig import Rig
-from stemline.io.calibrations.fields import Fields, Request
+from stemline.io.calibrations.fields import Fields, Request, with_modes
 from stemline.io.calibrations.syntax import sections_of
 
 
@@ -20,4 +18,4 @@ def read_kitti(request: Request) -> Rig:
         return rig
     lenses = [Lens(lines.matrix(f"K_0{camera}"), lines.numbers(f"D_0{camera}", 5)) for camera in cameras]
     poses = [Pose(lines.matrix(f"R_0{camera}"), lines.numbers(f"T_0{camera}", 3)) for camera in cameras]
-    return replace(rig, modes=(Rig(lenses[0], lenses[1], poses[1] @ poses[0].inverse(), raw_size),))
+    return with_modes([rig, Rig(lenses[0], lenses[1], poses[1] @ poses[0].inverse(), raw_size)])

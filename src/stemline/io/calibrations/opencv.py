@@ -45,9 +45,8 @@ _MEANINGS = {spelling: name for name, spellings in NAMES.items() for spelling in
     for mark in marks
     for spelling in (stem + mark, mark + stem)
 }
-SIGNATURE = (
-    r"(?:^|[<\"])[ \t]*(?:" + "|".join("_?".join(spelling) for spelling in _MEANINGS) + r")(?:\"? *:|>| type_id)"
-)
+_TELLING = "|".join("_?".join(spelling) for spelling, name in _MEANINGS.items() if name[0] in "KRT")
+SIGNATURE = rf'(^[ \t]*+|[<"])({_TELLING})("? *:|>| type_id)'
 # The third and fourth of four terms are a pinhole's slight decentring, or a fisheye's far larger radial terms.
 PINHOLE_DECENTRING, FISHEYE_DECENTRING = 0.005, 0.03
 

@@ -20,6 +20,7 @@ from stemline.io.calibrations.fields import (
     in_metres,
     lens_of,
     stated_by,
+    too_many_cameras,
 )
 from stemline.io.calibrations.syntax import trees_of
 
@@ -64,7 +65,7 @@ def rig_of(cameras: Sequence[CameraInfo], unit: str | None) -> Rig:
     if len(cameras) == 1:
         return Rig.from_lens(cameras[0].lens, cameras[0].size)
     if len(cameras) != 2:
-        raise RigError(f"A rig has one camera or two, but here are {len(cameras)}. Give only the left and the right.")
+        raise too_many_cameras(len(cameras))
     right, left = sorted(cameras, key=lambda camera: camera.shift)
     step = in_metres(along_x(left.shift - right.shift), unit, "m")
     pose = Pose(right.rectified_from_camera.T, np.zeros(3)) @ step @ Pose(left.rectified_from_camera, np.zeros(3))
