@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from stemline.cli.options import settings_text
 from stemline.cli.terminal import (
     BreastHeightM,
     Device,
@@ -31,6 +32,7 @@ def measure(
     overwrite: Overwrite = False,
 ) -> None:
     """Measure the stems in single stereo shots. Prints one line of JSON for each shot."""
+    text = settings_text(measure, locals())
     from stemline.forest.settings import ShotSettings
     from stemline.jobs.measurement import measure_shots
 
@@ -41,4 +43,4 @@ def measure(
         min_confidence=min_confidence,
         device=device,
     )
-    print_outcomes(measure_shots((left, right), rig or [], rig_unit, settings, model, out, overwrite))
+    print_outcomes(measure_shots((left, right), rig or [], rig_unit, settings, model, out, overwrite, text))

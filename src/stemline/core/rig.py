@@ -74,6 +74,7 @@ class Rig:
     doffs_px: float = 0.0
     depth_unit_m: float | None = None
     modes: tuple[Rig, ...] = ()
+    quotes_stated: bool = False  # for a format whose focal length is by definition that of `stated`
 
     def __post_init__(self) -> None:
         pose, lenses = self.right_from_left, (self.left, self.right)
@@ -122,10 +123,10 @@ class Rig:
 
     @cached_property
     def focal_px(self) -> float:
-        """Of rectified images: as stated, or else as made here. The left camera's own where no size is stated."""
-        if self.size is None:
-            return float(self.left.matrix[0, 0])
-        return (self.stated or self.rectification(self.size).pinhole).focal_px
+        """Of the rectified images; the left camera's own where the calibration states no image size."""
+        if self.stated and self.quotes_stated:
+            return self.stated.focal_px
+        return self.rectification(self.size).pinhole.focal_px if self.size else float(self.left.matrix[0, 0])
 
     @property
     def is_fisheye(self) -> bool:

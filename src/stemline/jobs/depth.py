@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from stemline.core.frame import as_grey, check_pair, size_of
+from stemline.core.frame import check_pair, size_of
 from stemline.core.rig import Rig
 from stemline.io.calibrations import load_rig
 from stemline.io.files import results_folder
 from stemline.io.images import read_image, write_image
 from stemline.motion.settings import KeyframeSettings
-from stemline.stereo.matching import disparity, disparity_range
+from stemline.stereo.matching import check_range, disparity_range
 from stemline.stereo.rectify import Rectifier
 from stemline.views.overlays import draw_disparity
 
@@ -29,6 +29,8 @@ def write_depth(
     device: str,
 ) -> tuple[float, list[str]]:
     """With no calibration the pair must be rectified, and gives no depth. Returns the share known, and warnings."""
+    if max_disparity is not None:
+        check_range(max_disparity)
     left, right = map(read_image, paths)
     check_pair(left, right)
     width, height = size = size_of(left)
@@ -40,9 +42,8 @@ def write_depth(
     if max_disparity is None:
         max_disparity = disparity_range(rectifier.pinhole, KeyframeSettings().nearest_m)
     with results_folder(out, DEPTH_RESULTS, overwrite) as folder:
-        found = disparity(rectifier.left(as_grey(left)), rectifier.right(as_grey(right)), max_disparity, device)
-        found, depth_m = rectifier.depth_as_shot(found)
-        write_image(folder / "disparity.png", np.nan_to_num(np.maximum(256 * found + 0.5, 1)).astype(np.uint16))
+        found, depth_m = rectifier.depth_as_shot(rectifier.match(left, right, max_disparity, device))
+        write_image(folder / "disparity.png", np.nan_to_num(np.clip(256 * found + 0.5, 1, 65535)).astype(np.uint16))
         if rig_files:
             write_image(folder / "depth.tif", depth_m)
         write_image(folder / "picture.png", draw_disparity(left, found))

@@ -20,7 +20,7 @@ from stemline.io.recordings import open_recording
 from stemline.io.tables import write_table
 from stemline.views.measurements import draw_measurements
 
-TABLE = "stems.csv"
+TABLE, SETTINGS_FILE = "stems.csv", "measure.settings.toml"
 COLUMNS = ("image", "stem", "distance_m", "dbh_cm", "dbh_sd_cm", "lean_deg", "height_estimated", "species", "reason")
 
 
@@ -32,13 +32,14 @@ def measure_shots(
     model: Path | None,
     out: Path | None,
     overwrite: bool,
+    settings_text: str,
 ) -> Iterator[dict[str, Any] | InputError]:
     """For each pair its description, or why it could not be measured. `paths` are two images, or two folders."""
     pairs, rig = _pairs_and_rig(*paths, rig_files, rig_unit)
     detector, rows = StemDetector(settings.min_confidence, model=model, device=settings.device), []
     pictures = [f"{left.name}-measured.jpg" for left, _ in pairs]
     with ExitStack() as stack:
-        folder = out and stack.enter_context(results_folder(out, [*pictures, TABLE], overwrite))
+        folder = out and stack.enter_context(results_folder(out, [*pictures, SETTINGS_FILE, TABLE], overwrite))
         for (left, right), picture in zip(pairs, pictures, strict=True):
             try:
                 image = read_image(left)
@@ -54,6 +55,7 @@ def measure_shots(
             if folder:
                 write_image(folder / picture, draw_measurements(image, stems))
         if folder:
+            (folder / SETTINGS_FILE).write_text(settings_text, encoding="utf-8")
             write_table(folder / TABLE, COLUMNS, rows)
 
 

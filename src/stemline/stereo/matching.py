@@ -26,11 +26,7 @@ def disparity(left: np.ndarray, right: np.ndarray, max_disparity: int = 64, devi
     The devices cpu and cuda give the same values.
     """
     check_pair(left, right)
-    if not isinstance(max_disparity, Integral) or not 4 <= max_disparity <= MAX_DISPARITY_PX:
-        raise InputError(
-            f"max_disparity must be a whole number from 4 to {MAX_DISPARITY_PX}, not {max_disparity!r}. "
-            "For a wider range, shrink the images."
-        )
+    check_range(max_disparity)
     left, right, count, strips = as_grey(left), as_grey(right), _compiled_range(max_disparity), _strips(len(left))
     if wants_gpu(device):
         if not find_spec("numba_cuda"):
@@ -51,6 +47,14 @@ def disparity(left: np.ndarray, right: np.ndarray, max_disparity: int = 64, devi
 
     share(match, strips)
     return result
+
+
+def check_range(max_disparity: int) -> None:
+    if not isinstance(max_disparity, Integral) or not 4 <= max_disparity <= MAX_DISPARITY_PX:
+        raise InputError(
+            f"max_disparity must be a whole number from 4 to {MAX_DISPARITY_PX}, not {max_disparity!r}. "
+            "For a wider range, shrink the images."
+        )
 
 
 def _strips(height: int) -> list[Strip]:

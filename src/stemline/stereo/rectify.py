@@ -14,6 +14,7 @@ from stemline.core.frame import as_grey, size_of
 from stemline.core.pose import Pose
 from stemline.core.rig import Rig
 from stemline.stereo.features import match_features, match_grid
+from stemline.stereo.matching import disparity
 from stemline.stereo.mend import Mend, mend_rows, row_shift_px
 from stemline.stereo.subpixel import refine_matches, smoothed
 
@@ -51,6 +52,7 @@ class Rectifier:
     def __init__(self, rig: Rig, size: tuple[int, int], already_rectified: bool = False) -> None:
         self.size = size
         self.mend = Mend()
+        self._is_all_near = True
         self.rig = rig = rig.for_size(size)
         self.pinhole, *self._turns = rig.rectification(size)
         self.remaps = not (already_rectified or rig.is_rectified)
@@ -78,7 +80,7 @@ class Rectifier:
         left_px, right_px, _ = corners = rectifier._in_view(_refined(left, right, *match_features(left, right)))
         if len(left_px) < FEWEST_MATCHES:
             return None
-        doffs = (rectifier.rig.doffs_px, 0)
+        as_shot, doffs = _Fit.of(left_px, right_px), (rectifier.rig.doffs_px, 0)
         fit, as_given = rectifier._fit(left_px, right_px), _Fit.of(left_px, right_px - doffs)
         # Rectifying a fisheye magnifies its rim, and the rows' noise with it: only a real misfit counts.
         if rectifier.remaps and as_given.clearly_beats(fit) and not (rig.is_fisheye and fit.is_in_line):
@@ -89,6 +91,7 @@ class Rectifier:
                 "The cameras seem swapped: things lie further right in the right image than in the left. "
                 "Exchange left and right; `stemline survey` has --swap for that."
             )
+        rectifier._is_all_near = as_shot.behind_share < 0.05
         rectifier.mend = rectifier._mend_from(left, right, corners)
         return rectifier
 
@@ -124,6 +127,14 @@ class Rectifier:
     def right_as_calibrated(self, image: np.ndarray) -> np.ndarray:
         return self._remap(image, 1)
 
+    def match(self, left: np.ndarray, right: np.ndarray, max_disparity: int, device: str = "cpu") -> np.ndarray:
+        """The rectified disparities of a pair as shot."""
+        left, right = self.left(as_grey(left)), as_grey(right)
+        # A doffs that spares a scene's empty distance also spares the matcher that much of its range.
+        if self.doffs_px > 0 and self._is_all_near:
+            return disparity(left, self.mend.apply(right, self.pinhole), max_disparity, device) + self.doffs_px
+        return disparity(left, self.right(right), max_disparity, device)
+
     def rectified_pixels(self, pixels: np.ndarray, side: int = 0) -> np.ndarray:
         """Where (N, 2) pixels of the left (0) or right (1) image lie once rectified."""
         if not self.remaps or not len(pixels):
@@ -153,16 +164,16 @@ class Rectifier:
         sides[xyxy[:, 3] >= self.size[1], 3] = self.size[1]
         return clip_boxes(sides, self.size)
 
-    def depth_as_shot(self, disparity: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def depth_as_shot(self, found: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Rectified disparities moved to the pixels of the left image as given, and their depths along its axis."""
         stretch: np.ndarray | float = 1.0
         if self.remaps:
             pixels = np.indices(self.size[::-1])[::-1].reshape(2, -1).T
-            rays = (self.rig.left.rays(pixels) @ self._turns[0].T).reshape(*disparity.shape, 3).astype(np.float32)
+            rays = (self.rig.left.rays(pixels) @ self._turns[0].T).reshape(*found.shape, 3).astype(np.float32)
             x, y, _ = self.pinhole.project(rays)
-            disparity, stretch = cv2.remap(disparity, x, y, cv2.INTER_NEAREST, borderValue=np.nan), rays[..., 2]
+            found, stretch = cv2.remap(found, x, y, cv2.INTER_NEAREST, borderValue=np.nan), rays[..., 2]
         with np.errstate(divide="ignore"):
-            return disparity - self.doffs_px, self.pinhole.depth_m(disparity) / stretch
+            return found - self.doffs_px, self.pinhole.depth_m(found) / stretch
 
     @cached_property
     def _nearest_map(self) -> np.ndarray:

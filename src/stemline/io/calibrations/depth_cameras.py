@@ -32,7 +32,7 @@ def read_named_intrinsics(request: Request) -> Rig:
     matrix = camera_matrix(file.number("fx"), file.number("fy"), *centre)
     name = file.first("coeffs", "distortion", "distortion_coefficients", "dist_coeffs")
     terms = file.numbers(name, 0, *TERM_COUNTS) if name in file else file.terms("k1", "k2", "p1", "p2", "k3")
-    # librealsense projects with the same polynomial in each of its Brown-Conrady models.
+    # librealsense now projects with OpenCV's polynomial, or nearly, in each of its Brown-Conrady models.
     model = re.sub(r"(?i)distortion\W?|inverse|modified", "", file.word(file.first("model", "distortion_model")))
     size = file.size(file.first("width", "image_width", "w"), file.first("height", "image_height", "h"))
     return _with_depth_unit(Rig.from_lens(lens_of(model if terms.any() else "", matrix, terms), size), file)

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from stemline.core.errors import InputError
-from stemline.io.calibrations.formats import BARE, OPENCV, Format, format_of, text_of
+from stemline.io.calibrations.formats import BARE, LARGEST_WITHOUT_MAPS_MB, OPENCV, Format, format_of, text_of
 
-SUFFIXES = (".yml", ".yaml", ".xml")
-OTHER_SUFFIXES = (".conf", ".json", ".ini", ".txt")
+USUAL_SUFFIXES = (".yml", ".yaml", ".xml")
+SUFFIXES = (*USUAL_SUFFIXES, ".conf", ".json", ".ini", ".txt")
 USUAL_NAMES = re.compile(r"rig(?!ht)|calib|stereo|intrinsic|extrinsic", re.IGNORECASE)
 BARE_NAMES = re.compile(r"calib|intrinsic|cam|^k$", re.IGNORECASE)
 KITTI_NAMES = ("calib.txt", "calib_cam_to_cam.txt")
-MOST_FILES = 30  # more of one kind are labels or per-frame notes
+MOST_FILES = 30  # more of one kind are labels or notes on each frame
 
 
 def find_calibration(left: Path, has_partner: bool) -> list[Path]:
@@ -24,18 +24,24 @@ def find_calibration(left: Path, has_partner: bool) -> list[Path]:
 
 def _candidates(left: Path, folder: Path) -> Iterator[list[Path]]:
     """Sets of files, the likeliest first."""
+    stems = {left.stem.lower(), left.stem.lower().replace("left", "right")}
+    own = [path for path in _files(left.parent) if path.stem.lower() in stems]
+    yield [path for path in own if path.suffix.lower() in USUAL_SUFFIXES] or _calibrations(own)
     files = _files(folder)
-    yield [path for path in _files(left.parent) if path.stem == left.stem and path.suffix.lower() in SUFFIXES]
     for name in KITTI_NAMES:
         yield [path for path in files if path.name.lower() == name]
     yield [path for path in _files(folder.parent) if path.name.lower() == KITTI_NAMES[1]]
+    named = [path for path in files if path.suffix.lower() in USUAL_SUFFIXES and USUAL_NAMES.search(path.stem)]
+    is_in_parts = set(map(_format, named[:MOST_FILES])) == {OPENCV, None}  # a size or unit may have a file of its own
+    yield named if is_in_parts else _calibrations(named)
     yield _euroc_sensors(left, folder)
-    named = [path for path in files if path.suffix.lower() in SUFFIXES and USUAL_NAMES.search(path.stem)]
-    formats = set(map(_format, named[:MOST_FILES]))
-    yield named if formats == {OPENCV, None} else _calibrations(named)  # a size or unit may have a file of its own
-    for suffixes in (SUFFIXES, *((suffix,) for suffix in OTHER_SUFFIXES)):
-        of_kind = [path for path in files if path.suffix.lower() in suffixes]
-        yield _calibrations([path for path in of_kind if len(of_kind) <= MOST_FILES or USUAL_NAMES.search(path.stem)])
+    # Under any other name, unless that is another recording's.
+    taken = {path.stem for path in _listing(folder) if path.suffix.lower() not in SUFFIXES}
+    free = [path for path in files if path.stem not in taken or re.search("left|right", path.stem.lower())]
+    for suffixes in (USUAL_SUFFIXES, *((suffix,) for suffix in SUFFIXES if suffix not in USUAL_SUFFIXES)):
+        kind = [path for path in free if path.suffix.lower() in suffixes]
+        kind = [path for path in kind if len(kind) <= MOST_FILES or USUAL_NAMES.search(path.stem)]
+        yield _calibrations([path for path in kind if path.stat().st_size < LARGEST_WITHOUT_MAPS_MB * 2**20])
     yield named  # damaged, which the user should hear
 
 
@@ -48,12 +54,15 @@ def _euroc_sensors(left: Path, folder: Path) -> list[Path]:
     return []
 
 
-def _files(folder: Path) -> list[Path]:
+def _listing(folder: Path) -> list[Path]:
     try:
-        paths = [path for path in folder.iterdir() if path.suffix.lower() in SUFFIXES + OTHER_SUFFIXES]
+        return [path for path in folder.iterdir() if not path.name.startswith(".")]
     except OSError:  # a folder above the recording need not be ours to list
         return []
-    return sorted(path for path in paths if path.is_file() and not path.name.startswith("."))
+
+
+def _files(folder: Path) -> list[Path]:
+    return sorted(path for path in _listing(folder) if path.suffix.lower() in SUFFIXES and path.is_file())
 
 
 def _calibrations(paths: list[Path]) -> list[Path]:

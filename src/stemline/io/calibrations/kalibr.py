@@ -24,9 +24,10 @@ def read_kalibr(request: Request) -> Rig:
     if "cam1" not in chain:
         return _single(chain.part("cam0"))
     first, second = (chain.part(f"cam{number}") for number in request.cameras)
-    if "T_cam_imu" in first and "T_cam_imu" in second:
+    is_chained = "T_cn_cnm1" in chain.part("cam1")
+    if not is_chained and "T_cam_imu" in first:
         pose = second.pose("T_cam_imu") @ first.pose("T_cam_imu").inverse()
-    elif "T_imu_cam" in first and "T_imu_cam" in second:
+    elif not is_chained and "T_imu_cam" in first:  # OpenVINS turns it round
         pose = second.pose("T_imu_cam").inverse() @ first.pose("T_imu_cam")
     else:
         steps = (chain.part(f"cam{number + 1}").pose("T_cn_cnm1") for number in range(max(request.cameras)))

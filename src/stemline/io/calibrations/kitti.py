@@ -13,7 +13,8 @@ def read_kitti(request: Request) -> Rig:
     prefix = "P_rect_0" if any(name.startswith("p_rect") for name in lines.values) else "P"
     left, right = (lines.matrix(f"{prefix}{camera}", 4) for camera in cameras)
     baseline_m = (left[0, 3] - right[0, 3]) / max(left[0, 0], 1)
-    rig = Rig.from_pinhole(left[0, 0], left[0, 2], left[1, 2], baseline_m, lines.size(f"S_rect_0{cameras[0]}"))
+    size = lines.size(f"S_rect_0{cameras[0]}") or lines.size("image_width", "image_height")
+    rig = Rig.from_pinhole(left[0, 0], left[0, 2], left[1, 2], baseline_m, size)
     if not (raw_size := lines.size(f"S_0{cameras[0]}")):
         return rig
     lenses = [Lens(lines.matrix(f"K_0{camera}"), lines.numbers(f"D_0{camera}", 5)) for camera in cameras]

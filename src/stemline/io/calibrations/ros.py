@@ -71,7 +71,7 @@ def rig_of(cameras: Sequence[CameraInfo], unit: str | None) -> Rig:
     pose = Pose(right.rectified_from_camera.T, np.zeros(3)) @ step @ Pose(left.rectified_from_camera, np.zeros(3))
     size, stated = common_size(left.size, right.size), stated_by(left.projection, step.distance_m)
     doffs_px = float(right.projection[0, 2] - left.projection[0, 2])
-    return Rig(left.lens, right.lens, pose, size, stated, doffs_px=doffs_px)
+    return Rig(left.lens, right.lens, pose, size, stated, doffs_px=doffs_px, quotes_stated=True)
 
 
 def _camera(info: Fields) -> CameraInfo:
