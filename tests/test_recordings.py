@@ -6,7 +6,6 @@ import pytest
 from helpers import write_folder, write_video
 
 import stemline as sl
-from stemline.io import opencv_calibration
 from stemline.io.background import read_ahead
 
 
@@ -36,7 +35,7 @@ def test_left_and_right_folders_in_natural_order_among_clutter(tmp_path, walk, l
     for name in (".DS_Store", "._cam0_1.PNG", "Thumbs.db"):
         (folder / "Left" / name).write_bytes(b"x")
     assert sl.open_recording(folder).rig is None
-    opencv_calibration.write(folder / "stereo.yml", walk.rig)
+    sl.save_rig(walk.rig, folder / "stereo.yml")
     recording = sl.open_recording(folder, rate_hz=5)
     assert recording.rig.baseline_m == 0.12
     assert_shows(recording, lefts, rights, 0.2)
@@ -68,7 +67,7 @@ def test_kittis_colour_cameras(tmp_path, lefts, rights, layout):
 
 def test_side_by_side_video_is_noticed_and_a_wide_plain_one_is_not(tmp_path, walk, lefts, rights):
     video = write_video(tmp_path / "walk.mp4", list(map(np.hstack, zip(lefts, rights, strict=True))), 25)
-    opencv_calibration.write(tmp_path / "walk.yml", walk.rig)
+    sl.save_rig(walk.rig, tmp_path / "walk.yml")
     assert sl.open_recording(video).rig.size == (640, 480)
     assert_shows(sl.open_recording(video), lefts, rights, 0.04)
     strips = [image[100:300] for image in lefts]

@@ -8,10 +8,14 @@ import cv2
 import numpy as np
 
 from stemline.core.errors import InputError
-from stemline.core.frame import MIN_SIDE_PX, check_image
-from stemline.io.files import require
+from stemline.core.frame import MAX_SIDE_PX, MIN_SIDE_PX, check_image, size_text
+from stemline.io.files import require, require_file
+from stemline.io.image_headers import stated_size
 
 SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".pgm", ".ppm", ".webp"}
+LARGEST_MB = 2000
+# What marks the left and the right camera's file, where one folder holds both.
+SIDES = (("left", "right"), (r"(?<![a-z])l(?![a-z])", r"(?<![a-z])r(?![a-z])"), (r"cam_?0(?!\d)", r"cam_?1(?!\d)"))
 
 
 def list_images(folder: Path, suffixes: set[str] = SUFFIXES) -> list[Path]:
@@ -46,22 +50,50 @@ def natural_order(path: Path) -> tuple[str, str]:
     return re.sub(r"\d+", lambda m: m[0].zfill(24), path.stem.lower()), path.name
 
 
+def pair_sides(files: Sequence[Path], sides: Iterable[tuple[str, str]] = SIDES) -> list[tuple[Path, Path]]:
+    """left01 with right01, and the like. Files without a partner are left out, and so are all if most have none."""
+    for marks in sides:
+        lefts, rights = (
+            {re.sub(mark, "*", file.stem.lower()): file for file in files if re.search(mark, file.stem.lower())}
+            for mark in marks
+        )
+        pairs = [(file, rights[name]) for name, file in lefts.items() if name in rights]
+        if 4 * len(pairs) > len(files):
+            return pairs
+    return []
+
+
+def check_stated_size(name: object, size: tuple[int, int]) -> None:
+    if max(size) > MAX_SIDE_PX:
+        raise InputError(
+            f"{name} says that it is {size_text(size)}; a side may be {MAX_SIDE_PX} px at most. Resize it."
+        )
+
+
 def decode_image(path: Path) -> np.ndarray:
     """Grey or BGR, as deep as it was saved, turned as its EXIF data says."""
     if require(path).is_dir():
         raise InputError(f"{path} is a folder. Name an image in it.")
+    return decode_bytes(require_file(path, LARGEST_MB).read_bytes(), path)
+
+
+def decode_bytes(content: bytes, name: object) -> np.ndarray:
+    check_stated_size(name, stated_size(content))
     try:
-        image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
+        image = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
     except cv2.error:
         image = None
     if image is None:
-        raise InputError(f"{path} is damaged, or is not an image. Save it as PNG or JPEG.")
+        raise InputError(f"{name} is damaged, or is not an image. Save it as PNG or JPEG.")
     return image
 
 
 def read_image(path: Path, least_side_px: int = MIN_SIDE_PX) -> np.ndarray:
     """uint8, grey or BGR."""
-    image = decode_image(path)
+    return as_picture(decode_image(path), path, least_side_px)
+
+
+def as_picture(image: np.ndarray, name: object, least_side_px: int = MIN_SIDE_PX) -> np.ndarray:
     if image.dtype == np.uint16:
         # Cameras of 10, 12 and 14 bits leave the top bits empty.
         bits = next(bits for bits in (8, 10, 12, 14, 16) if int(image.max()) < 2**bits)
@@ -69,7 +101,7 @@ def read_image(path: Path, least_side_px: int = MIN_SIDE_PX) -> np.ndarray:
     try:
         check_image(image, least_side_px=least_side_px)
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"{name}: {error}") from None
     return image
 
 

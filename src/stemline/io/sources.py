@@ -1,44 +1,65 @@
 """One camera's pictures and their times, from a video or a folder."""
 
-import math
-import re
-from collections.abc import Callable, Generator
-from datetime import datetime
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, suppress
+from functools import cached_property
+from itertools import chain, dropwhile, islice
 from pathlib import Path
+from typing import NamedTuple, Protocol
 
 import av
 import cv2
 import numpy as np
 
 from stemline.core.errors import InputError
-from stemline.core.frame import check_image
-from stemline.io.files import numbered_lines, require
-from stemline.io.images import SUFFIXES, list_images, read_image
+from stemline.core.frame import MAX_SIDE_PX, check_image
+from stemline.io.files import require
+from stemline.io.images import SUFFIXES, check_stated_size, read_image
 
 Warn = Callable[[str], None]
 Pictures = Generator[tuple[float, np.ndarray], None, None]
 
+# Those that hold their own pictures. A playlist would make FFmpeg open other files, or URLs.
+CONTAINERS = (
+    "mov,matroska,avi,mpegts,mpeg,nut,flv,asf,ogg,mxf,dv,rm,wtv,gif,apng,ivf,yuv4mpegpipe,"
+    "h264,hevc,obu,av1,m4v,mpegvideo,mjpeg,mpjpeg,jpeg_pipe"
+)
+LIMITS = {"format_whitelist": CONTAINERS, "protocol_whitelist": "file", "max_pixels": str(MAX_SIDE_PX**2)}
+READ_ERRORS = (av.FFmpegError, IndexError)  # PyAV raises the latter where damage looks like a new stream
+LEAST_SEEK_FRAMES = 30  # fewer are decoded sooner than the video is indexed
+
+
+class Source(Protocol):
+    """`count` is None where it is not stated. `is_timed` is False where the times come from an assumed rate."""
+
+    path: Path
+    count: int | None
+    is_timed: bool
+
+    @property
+    def first(self) -> np.ndarray: ...
+
+    def pictures(self, warn: Warn, start: int = 0) -> Pictures: ...
+
+    def times_s(self) -> Iterator[float]:
+        """Those of `pictures`, at far less cost."""
+
 
 class ImageFolder:
-    def __init__(self, folder: Path, times_file: Path | None, rate_hz: float) -> None:
-        self.path, self.files = folder, list_images(folder)
-        if not self.files:
-            raise InputError(
-                f"{folder} holds no images, no left and right folders or videos, and no KITTI sequence. Check the path."
-            )
-        self.count: int | None = len(self.files)
-        self.first = read_image(self.files[0])
-        self.is_timed = times_file is not None
-        self._times_s = read_times(times_file) if times_file else [i / rate_hz for i in range(len(self.files))]
-        if len(self._times_s) != len(self.files):
-            raise InputError(
-                f"{times_file} has {len(self._times_s)} times, but {folder} has {len(self.files)} images. "
-                "Give one time for each image."
-            )
+    def __init__(self, folder: Path, files: Sequence[Path], times_s: Sequence[float], is_timed: bool) -> None:
+        self.path, self.files, self.is_timed, self._times_s = folder, files, is_timed, times_s
+        self.count: int | None = len(files)
 
-    def numbers(self) -> list[str]:
-        """The longest number in each file's name."""
-        return [max(re.findall(r"\d+", path.stem)[::-1], key=len, default="").lstrip("0") for path in self.files]
+    @cached_property
+    def first(self) -> np.ndarray:
+        return read_image(self.files[0])
+
+    def only(self, indices: Sequence[int]) -> "ImageFolder":
+        files, times_s = [self.files[i] for i in indices], [self._times_s[i] for i in indices]
+        return ImageFolder(self.path, files, times_s, self.is_timed)
+
+    def times_s(self) -> Iterator[float]:
+        return iter(self._times_s)
 
     def pictures(self, warn: Warn, start: int = 0) -> Pictures:
         for time_s, path in zip(self._times_s[start:], self.files[start:], strict=True):
@@ -50,93 +71,150 @@ class ImageFolder:
             yield time_s, image
 
 
+class _Index(NamedTuple):
+    """The stamp and the time of each frame, and the stamps of keyframes. `start_s` is frame 0's by the stamps."""
+
+    stamps: list[int]
+    times_s: list[float]
+    keys: list[int]
+    start_s: float
+    is_whole: bool
+
+
 class Video:
     def __init__(self, path: Path, rate_hz: float) -> None:
         self.path, self._rate_hz = path, rate_hz
         if require(path).suffix.lower() in SUFFIXES:
             raise InputError(f"{path} is a single image. Give a video or a folder of frames, or use `stemline detect`.")
-        with self._open() as container:
-            stream = container.streams.video[0]
+        container, stream = self._open()
+        with container:
+            check_stated_size(path, (stream.width, stream.height))
             self.count: int | None = stream.frames or None
             self.is_timed = stream.start_time is not None
             self._duration_s = (container.duration or 0) / av.time_base if len(container.streams) == 1 else 0
-        first = next(self.pictures(lambda _: None), None)
+        with closing(self._decode(ignore)) as frames:
+            first = next(frames, None)
         if first is None:
             raise InputError(f"{path} holds no frame that can be decoded. Copy or export it again.")
-        self.first = first[1]
+        self._is_mirrored = _is_mirrored(first[1])
+        self.first = upright(first[1], self._is_mirrored)
         check_image(self.first)
 
     def pictures(self, warn: Warn, start: int = 0) -> Pictures:
         """As much as can be decoded from frame `start` on, with time counted from frame 0."""
         # Once glibc has freed a block this large, it reuses frames' memory and stops mapping each frame anew.
         np.empty(31 * 2**20, np.uint8)
-        done, start_s, time_s, packets, damaged = 0, None, 0.0, 0, False
-        with self._open() as container:
-            stream = container.streams.video[0]
+        frames = self._seek(warn, start) if start >= LEAST_SEEK_FRAMES else None
+        for time_s, frame in frames or islice(self._decode(warn), start, None):
+            yield time_s, upright(frame, self._is_mirrored)
+
+    def times_s(self) -> Iterator[float]:
+        if self._index is None:
+            return (time_s for time_s, _ in self._decode(ignore))
+        return iter(self._index.times_s)
+
+    @cached_property
+    def _index(self) -> _Index | None:
+        """From the packets alone. None unless they foretell the first frames, one each."""
+        container, stream = self._open()
+        tick_s, stamps, keys, packets = stream.time_base, [], [], 0
+        with container, suppress(*READ_ERRORS):
+            for packet in container.demux(stream):
+                packets += packet.size > 0
+                if packet.size and not packet.is_discard:
+                    if packet.pts is None:
+                        return None
+                    stamps.append(packet.pts)
+                    keys += [packet.pts] * packet.is_keyframe
+        with closing(self._decode(ignore)) as frames:
+            shown = [frame.pts for _, frame in islice(frames, 8)]
+        if not tick_s or shown[0] is None or keys != sorted(keys) or len(set(stamps)) < len(stamps):
+            return None
+        stamps = sorted(stamp for stamp in stamps if stamp >= shown[0])
+        if stamps[: len(shown)] != shown:
+            return None
+        stamps_s = [float(stamp) * tick_s.numerator / tick_s.denominator for stamp in stamps]
+        times_s = [stamp_s - stamps_s[0] for stamp_s in stamps_s]
+        return _Index(stamps, times_s, keys, stamps_s[0], packets >= (self.count or 0))
+
+    def _seek(self, warn: Warn, start: int) -> Iterator[tuple[float, av.VideoFrame]] | None:
+        """None unless every frame from the keyframe before `start` is the one that the index foretold."""
+        index = self._index
+        if index is None or start >= len(index.stamps):
+            return None
+        keys = [key for key in index.keys if index.stamps[0] <= key <= index.stamps[start]]
+        if len(keys) < 2:
+            return None
+        frames = self._decode(warn, index, (keys[-2], keys[-1]))
+        for stamp in index.stamps[index.stamps.index(keys[-1]) : start + 1]:
+            found = next(frames, None)
+            if found is None or found[1].pts != stamp:
+                frames.close()
+                return None
+        assert found
+        return chain([found], frames)
+
+    def _decode(
+        self, warn: Warn, index: _Index | None = None, keys: tuple[int, int] = (0, 0)
+    ) -> Generator[tuple[float, av.VideoFrame], None, None]:
+        """With an index, from the second of `keys` on. It seeks the first, as some containers seek roughly."""
+        done, start_s = (index.stamps.index(keys[1]), index.start_s) if index else (0, None)
+        time_s, read, damaged = 0.0, 0, False
+        container, stream = self._open()
+        with container:
             stream.thread_type = "AUTO"
             try:
-                for packet in container.demux(stream):
-                    packets += packet.size > 0
+                if index:
+                    container.seek(keys[0], stream=stream)
+                for packet in dropwhile(lambda packet: index and packet.pts != keys[1], container.demux(stream)):
+                    read += packet.size > 0
                     try:
                         frames = packet.decode()
                     except av.FFmpegError:
                         frames, damaged = [], True
                     for frame in frames:
+                        if index and frame.pts is not None and frame.pts < keys[1]:
+                            continue
                         stamp_s = done / self._rate_hz if frame.time is None else frame.time
                         start_s = stamp_s if start_s is None else start_s
                         time_s, done = max(stamp_s - start_s, time_s), done + 1
-                        if done > start:
-                            yield time_s, upright(frame)
-            except av.FFmpegError:
+                        yield time_s, frame
+            except READ_ERRORS:
                 damaged = True
-        short = packets < self.count if self.count else time_s * (1 + 2 / max(done - 1, 1)) < 0.99 * self._duration_s
+        if self.count:
+            short = not index.is_whole if index else read < self.count
+        else:
+            short = time_s * (1 + 2 / max(done - 1, 1)) < 0.99 * self._duration_s
         if damaged or short:
             warn(f"{self.path} is damaged or cut short: {done} frames, {time_s:.1f} s, could be read.")
 
-    def _open(self) -> av.container.InputContainer:
+    def _open(self) -> tuple[av.container.InputContainer, av.VideoStream]:
         try:
             # "file:" keeps a name with a colon from being read as a protocol.
-            container = av.open(f"file:{self.path}")
+            container = av.open(f"file:{self.path}", options=LIMITS, metadata_errors="ignore")
         except av.FFmpegError as error:
             raise InputError(
                 f"{self.path} is not a video that can be read ({error.strerror}). "
-                "If the recording was cut off, repair it or copy it again."
+                "If the recording was cut off, repair it or copy it again. If it is a playlist, give the video itself."
             ) from None
-        if not container.streams.video or container.format.name == "tty":
-            container.close()
-            raise InputError(f"{self.path} holds no video. Give a video or a folder of frames.")
-        return container
+        for stream in container.streams.video:
+            if stream.codec_context and not stream.disposition & av.stream.Disposition.attached_pic:
+                return container, stream
+        container.close()
+        raise InputError(f"{self.path} holds no video that can be decoded. Give a video or a folder of frames.")
 
 
-def upright(frame: av.VideoFrame) -> np.ndarray:
+def ignore(warning: str) -> None:
+    """For a look at frames that will be read again."""
+
+
+def upright(frame: av.VideoFrame, is_mirrored: bool = False) -> np.ndarray:
     image, turns = frame.to_ndarray(format="bgr24"), round(frame.rotation / 90) % 4
     if turns:  # faster than a copy of np.rot90's view
-        return cv2.rotate(image, (cv2.ROTATE_90_COUNTERCLOCKWISE, cv2.ROTATE_180, cv2.ROTATE_90_CLOCKWISE)[turns - 1])
-    return np.ascontiguousarray(image)
+        image = cv2.rotate(image, (cv2.ROTATE_90_COUNTERCLOCKWISE, cv2.ROTATE_180, cv2.ROTATE_90_CLOCKWISE)[turns - 1])
+    return cv2.flip(image, 1 if turns % 2 == 0 else 0) if is_mirrored else np.ascontiguousarray(image)
 
 
-Source = ImageFolder | Video
-
-
-def read_times(path: Path) -> list[float]:
-    """One a line: seconds, kept as they are, or dates as KITTI writes them, counted from the first."""
-    times: list[float] = []
-    start = None
-    for number, line in numbered_lines(path):
-        try:
-            if ":" in line:
-                moment = datetime.fromisoformat(line).replace(tzinfo=None)
-                start = start or moment
-                time_s = (moment - start).total_seconds()
-            else:
-                time_s = float(line)
-        except ValueError:
-            time_s = math.nan
-        if not math.isfinite(time_s):
-            raise InputError(f"{path}, line {number}: {line[:40]!r} is not a time. Give one a line, in seconds.")
-        if times and time_s < times[-1]:
-            raise InputError(f"{path}, line {number}: time runs backward. Put the times in the frames' order.")
-        times.append(time_s)
-    if len(times) > 1 and np.median(np.diff(times)) > 10:
-        raise InputError(f"{path}: the frames are {np.median(np.diff(times)):g} apart. Give the times in seconds.")
-    return times
+def _is_mirrored(frame: av.VideoFrame) -> bool:
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    return matrix is not None and bool(np.linalg.det(np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)[:2, :2]) < 0)

@@ -1,0 +1,165 @@
+"""A recording as its users see it, whatever its layout."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from itertools import islice
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+from stemline.core.errors import InputError
+from stemline.core.frame import Frame, size_text
+from stemline.core.rig import Rig
+from stemline.io.background import read_ahead
+from stemline.io.calibrations import find_calibration, load_rig
+from stemline.io.recordings.depths import in_unit
+from stemline.io.recordings.finding import UNTIMED_RATE_HZ, find_footage
+from stemline.io.recordings.footage import FRAMES_AHEAD, Footage, Frames
+from stemline.io.recordings.halves import LAYOUTS, SINGLE, halved, tell_layout
+from stemline.io.recordings.spans import Mark, frame_span
+from stemline.io.sources import ignore
+
+PathName = str | PathLike[str]
+
+
+class Recording:
+    """An iterable of Frame, decoded a few frames ahead. It can be read more than once.
+
+    `rig` is None for one camera without depth, and where no calibration was found. `frame_count` is what the files
+    state, if they do. `first_frame` is the number of the first frame in the whole. `files` are each frame's images,
+    where it has any. `warnings` grows as damage is met.
+    """
+
+    is_live = False
+
+    def __init__(self, footage: Footage, swap: bool, start: Mark, end: Mark, poses: Path | None) -> None:
+        self.rig: Rig | None = None
+        self.rig_files: list[Path] = []
+        self.layout, self.paths, self.size = footage.layout, footage.paths, footage.size
+        self.is_stereo, self.has_depth, self.is_timed = footage.is_stereo, bool(footage.depth_step_m), footage.is_timed
+        self.warnings = footage.warnings
+        self.first_frame, self._end = frame_span(footage, start, end)
+        self._footage, self._swap, self._poses_file = footage, swap and footage.is_stereo, poses
+        if footage.count and self.first_frame >= footage.count:
+            raise self._too_late(f", at frame {footage.count - 1}")
+        self.frame_count = footage.count and min(footage.count, self._end or footage.count) - self.first_frame
+        self.files = [files[:: -1 if self._swap else 1] for files in footage.files[self.first_frame : self._end]]
+        self._trajectory = None
+        if poses:
+            from stemline.io.recordings.poses import Trajectory  # SciPy is slow to load
+
+            self._trajectory = Trajectory(poses, footage)
+
+    def __iter__(self) -> Iterator[Frame]:
+        return self.frames()
+
+    def frames(self, skip: int = 0, stopped: Callable[[], bool] = lambda: False) -> Frames:
+        """Those that a full pass gives after `skip` of them. Only a live camera has reason to ask `stopped`."""
+        return read_ahead(self._frames(skip), FRAMES_AHEAD)
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "recording": [str(path) for path in self.paths],
+            "layout": self.layout,
+            "image_size": list(self.size),
+            "has_times": self.is_timed,
+            "first_frame": self.first_frame,
+            "end_frame": self._end,
+            "swapped": self._swap,
+            "depth_step_m": self._footage.depth_step_m,
+            "poses": self._poses_file and str(self._poses_file),
+            "rig_files": [str(path) for path in self.rig_files],
+        }
+
+    def _frames(self, skip: int) -> Frames:
+        start, frame, unplaced = self.first_frame + skip, None, 0
+        with closing(self._footage.frames(self._warn, start)) as frames:
+            for frame in islice(frames, self._end and max(self._end - start, 0)):
+                if self._swap and frame.right is not None:
+                    frame = replace(frame, left=frame.right, right=frame.left)
+                if self._trajectory:
+                    frame = replace(frame, world_from_camera=self._trajectory.at(frame.time_s))
+                    unplaced += frame.world_from_camera is None
+                yield frame
+        if frame is None and self.first_frame and not skip:
+            raise self._too_late()
+        if unplaced:
+            self._warn(f"{self._poses_file} has no pose for {unplaced} of the frames: outside its span, or in a gap.")
+
+    def _too_late(self, last: str = "") -> InputError:
+        return InputError(
+            f"{self.paths[0]} ends before frame {self.first_frame}{last}. Frames count from 0; give a lower --start."
+        )
+
+    def _warn(self, warning: str) -> None:
+        if warning not in self.warnings:
+            self.warnings.append(warning)
+
+
+def open_recording(
+    path: PathName,
+    right: PathName | None = None,
+    *,
+    rig: Rig | PathName | Sequence[PathName] | Literal[False] | None = None,
+    rig_unit: str | None = None,
+    swap: bool = False,
+    rate_hz: float = UNTIMED_RATE_HZ,
+    layout: str | None = None,
+    start: Mark = None,
+    end: Mark = None,
+    poses: PathName | None = None,
+    depth_unit: str | None = None,
+    topics: Sequence[str] | None = None,
+    record: PathName | None = None,
+) -> Recording:
+    """Open a folder, a video or a bag; docs/recordings.md lists the layouts and the options.
+
+    `right` is the right camera's video or folder, or the depth's, where `path` is only the left's. `rig` is a Rig or
+    its files; by default they are looked for beside the frames, and with False they are not. `rate_hz` is used only
+    where the frames have no times. `start` and `end` are frame numbers from 0, or times such as "12.5s".
+    """
+    if not str(path):
+        raise InputError("The recording's path is empty. Give a folder or a video.")
+    if layout not in (None, *LAYOUTS):
+        raise InputError(f"The layout must be one of {', '.join(LAYOUTS)}, not {layout!r}.")
+    if record is not None:
+        raise InputError(f"{path} is a recording already. Leave --record out.")
+    given = [rig] if isinstance(rig, str | PathLike) else rig
+    footage = find_footage(Path(path), None if right is None else Path(right), rate_hz, topics)
+    if footage.is_one_camera:
+        with closing(footage.frames(ignore, 0)) as frames:
+            layout = layout or tell_layout((frame.left for frame in frames), has_rig=bool(given))
+        footage = footage if layout == SINGLE else halved(footage, layout)
+    found, rig_files = (None, []) if given is False else _find_rig(footage, given, rig_unit)
+    if footage.depth_step_m:
+        footage = in_unit(footage, depth_unit, found.depth_unit_m if found else None)
+    recording = Recording(footage, swap, start, end, None if poses is None else Path(poses))
+    recording.rig, recording.rig_files = found, rig_files
+    if found and not (given or rig_files):
+        recording.layout += f", with {footage.own_rig_name}"
+    return recording
+
+
+def _find_rig(
+    footage: Footage, given: Rig | Sequence[PathName] | None, unit: str | None
+) -> tuple[Rig | None, list[Path]]:
+    """What was given comes first, then a file beside the frames, then the layout's own."""
+    name, files = footage.paths[0], []
+    if footage.is_one_camera:
+        if given:
+            raise InputError(
+                f"A calibration was given, but {name} ({size_text(footage.size)}) shows one camera's view. "
+                "Give the right camera's frames or the depth too, or leave the calibration out. If each picture does "
+                "hold both cameras, give --layout side-by-side or top-bottom."
+            )
+        return None, []
+    if isinstance(given, Rig):
+        rig: Rig | None = given
+    elif files := [Path(file) for file in given or find_calibration(name, len(footage.paths) == 2)]:
+        rig = load_rig(*files, unit=unit, cameras=footage.cameras, size=footage.size)
+    else:
+        rig = footage.own_rig() if footage.own_rig else None
+    if rig and footage.is_stereo:
+        rig.require_pair()
+    return rig.for_size(footage.size) if rig and rig.size else rig, files
