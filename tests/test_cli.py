@@ -17,7 +17,6 @@ from scipy.spatial import KDTree
 from survey_folders import numbers_of, on_earth, rows_of, write_gpx
 
 import stemline as sl
-from stemline.io import opencv_calibration
 
 
 @pytest.fixture
@@ -97,7 +96,7 @@ def test_bad_input_gets_one_message_and_leaves_nothing(stemline, tmp_path, short
     (tmp_path / "empty.mp4").touch()
     write_folder(tmp_path / "small", [frames[0].right[::2, ::2]] * 12)
     write_video(tmp_path / "both.mp4", [np.hstack([frames[0].left, frames[0].right])] * 2)
-    opencv_calibration.write(tmp_path / "hd.yml", sl.Rig.from_pinhole(900, 640, 360, 0.12, (1280, 720)))
+    sl.save_rig(sl.Rig.from_pinhole(900, 640, 360, 0.12, (1280, 720)), tmp_path / "hd.yml")
     code, out, error = stemline("survey", *arguments, "--out", "out", "--video")
     assert (code, out) == (1, "")
     assert cause in error.splitlines()[-1]
@@ -143,7 +142,7 @@ def test_shown_marks_stand_and_a_track_that_does_not_fit_loses_nothing(stemline,
 
 
 def test_a_calibration_of_the_wrong_scale_leaves_nothing(stemline, tmp_path, walk, walk_folder):
-    opencv_calibration.write(tmp_path / "big.yml", sl.Rig.from_pinhole(walk.rig.focal_px, 320, 240, 1.2, (640, 480)))
+    sl.save_rig(sl.Rig.from_pinhole(walk.rig.focal_px, 320, 240, 1.2, (640, 480)), tmp_path / "big.yml")
     code, _, error = stemline("survey", walk_folder, "--rig", "big.yml", "--out", "out")
     assert (code, "scale is wrong" in error, (tmp_path / "out").exists()) == (1, True, False)
 
@@ -191,6 +190,12 @@ def test_ctrl_c_leaves_valid_results_for_the_frames_done(tmp_path, walk_folder):
     assert 0 < len(np.loadtxt(out / "trajectory.txt")) == run["frames"] < 5000
     with av.open(str(out / "overlay.mp4")) as video:
         assert sum(1 for _ in video.decode(video=0)) == run["frames"]
+
+
+@pytest.mark.parametrize("words", [["totals"], ["totals", "a"], ["stand"], []])
+def test_no_message_shows_a_login(stemline, words):
+    code, out, error = stemline(*words, "rtsp://me:secret@localhost/a")
+    assert (code > 0, "secret" in out + error, "localhost" in error) == (True, False, True)
 
 
 def test_help_needs_none_of_the_heavy_libraries():

@@ -2,14 +2,16 @@
 
 import sys
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from stemline.cli.options import Command
 from stemline.cli.settings import with_settings
 from stemline.cli.terminal import announce_compiling, complain
 from stemline.core.errors import StemlineError
+from stemline.io.addresses import hide_logins
 
 # Each is a module here, with a function of its name or with an `app` of subcommands, and perhaps its own `Parser`.
 COMMANDS = [
@@ -34,6 +36,18 @@ COMMANDS = [
 ]
 
 
+class _Discreet(TyperGroup):
+    """The parser's own errors quote the words that it could not place, and one may be a camera's URL."""
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Exception as error:  # their class is private to Typer
+            if hasattr(error, "message") and hasattr(error, "exit_code"):
+                error.message = hide_logins(error.message, sys.argv)
+            raise
+
+
 def all_commands() -> list[Command]:
     return [command for name in COMMANDS for command in _commands_of(name)]
 
@@ -46,7 +60,9 @@ def _commands_of(name: str) -> list[Command]:
 
 
 def _build(names: list[str]) -> typer.Typer:
-    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, callback=_stemline)
+    app = typer.Typer(
+        cls=_Discreet, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, callback=_stemline
+    )
     for name in names:
         module = import_module(f"stemline.cli.{name}")
         group = app

@@ -13,13 +13,19 @@ from typing import Annotated, Any, Literal
 import typer
 
 from stemline.core.errors import OutputError
+from stemline.io.addresses import hide_logins
 
 Out = Annotated[Path, typer.Option(help="The folder for the results.", show_default=False)]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace results that the folder already holds.")]
 RigFiles = Annotated[
-    list[Path] | None, typer.Option("--rig", help="A KITTI or OpenCV calibration. Repeat it for one in several files.")
+    list[Path] | None,
+    typer.Option(
+        "--rig",
+        help="A calibration: stemline's, OpenCV, ROS, Kalibr, KITTI, EuRoC, ZED, OAK, ORB-SLAM, ... "
+        "Repeat it for one in several files, or name their folder.",
+    ),
 ]
-RigUnit = Annotated[str | None, typer.Option(help="The unit of an OpenCV calibration: m, cm, mm or in.")]
+RigUnit = Annotated[str | None, typer.Option(help="The unit of a calibration that states none: m, cm, mm or in.")]
 Model = Annotated[Path | None, typer.Option(help="A file from `stemline train`, in place of the shipped model.")]
 MinConfidence = Annotated[float, typer.Option(help="Drop detections below this.")]
 Device = Annotated[Literal["cpu", "cuda"], typer.Option(help="Where matching and detection run.")]
@@ -32,7 +38,7 @@ _announced = threading.Event()
 
 
 def complain(kind: str, message: str) -> None:
-    print(f"{kind}: {message}", file=sys.stderr)
+    print(f"{kind}: {hide_logins(message, sys.argv)}", file=sys.stderr)
 
 
 def warn(message: str) -> None:

@@ -58,7 +58,7 @@ def thin(
     settings = settings_text(thin, locals())
     from stemline.forest.prescription import Prescription
     from stemline.io.areas import read_polygon
-    from stemline.io.files import results_folder
+    from stemline.io.files import composed, results_folder
     from stemline.io.prescriptions import read_rules
     from stemline.jobs import thinning as job
     from stemline.jobs.stand import open_inventory
@@ -79,7 +79,7 @@ def thin(
         "min_cut_dbh_cm": lists.optional_quantity(min_cut_dbh, DIAMETER_CM, "--min-cut-dbh"),
         "max_cut_dbh_cm": lists.optional_quantity(max_cut_dbh, DIAMETER_CM, "--max-cut-dbh"),
         "spacing_m": lists.optional_quantity(spacing, LENGTH_M, "--spacing"),
-        "keep_species": (*filed.get("keep_species", ()), *(keep or ())),
+        "keep_species": (*filed.get("keep_species", ()), *map(composed, keep or ())),
         "boundary": boundary and read_polygon(boundary, file.require_coordinates("A boundary")),
     }
     rules = Prescription(**filed | {name: value for name, value in given.items() if value is not None})

@@ -11,14 +11,15 @@ from stemline.core.errors import InputError
 from stemline.io.columns import candidates
 from stemline.io.coordinates import Coordinates, look_like_degrees
 from stemline.io.earth import gis
-from stemline.io.files import read_json, read_text, read_versioned, require, write_versioned
+from stemline.io.files import MALFORMED, read_json, read_text, read_versioned, require, require_file, write_versioned
 from stemline.io.tables import read_table
 from stemline.io.units import LENGTH_M, quantity
 
 FORMAT_VERSION = 1
 SEEN_AREA_FILE = "area.json"
 CIRCLE_SIDES = 2048  # its area is then right to a part in a million
-MALFORMED = (AttributeError, LookupError, TypeError, ValueError, shapely.errors.ShapelyError)
+FURTHEST = 1e9  # in any unit; no grid on the earth reaches it
+MISSHAPEN = (*MALFORMED, shapely.errors.ShapelyError)
 
 
 def write_seen_area(path: Path, geometry: shapely.Geometry) -> None:
@@ -30,7 +31,11 @@ def write_seen_area(path: Path, geometry: shapely.Geometry) -> None:
 def read_seen_area(path: Path) -> shapely.Geometry:
     def parse(content: Any) -> shapely.Geometry:
         try:
-            return shapely.make_valid(shape(content["geometry"]))
+            with np.errstate(invalid="ignore"):
+                seen = shape(content["geometry"])
+            if _is_bounded(seen):
+                return shapely.make_valid(seen)
+            raise ValueError
         except shapely.errors.ShapelyError as error:
             raise ValueError from error
 
@@ -51,6 +56,7 @@ def plot_circle(text: str, coordinates: Coordinates) -> shapely.Geometry:
     return shapely.Point(centre).buffer(radius_m / np.cos(np.pi / CIRCLE_SIDES), quad_segs=CIRCLE_SIDES // 4)
 
 
+@np.errstate(invalid="ignore", over="ignore")  # a corner that is NaN gets our own message
 def read_polygon(path: Path, coordinates: Coordinates) -> shapely.Geometry:
     """All polygons of a GeoJSON, WKT, GeoPackage or Shapefile, or a table of corners, in the list's coordinates."""
     suffix = require(path).suffix.lower()
@@ -65,7 +71,7 @@ def read_polygon(path: Path, coordinates: Coordinates) -> shapely.Geometry:
             shapes = [shapely.Polygon(_corners(path, coordinates))]
     except InputError:
         raise
-    except MALFORMED:
+    except MISSHAPEN:
         shapes = []
     return checked_polygon(shapes, coordinates, str(path))
 
@@ -77,6 +83,8 @@ def checked_polygon(shapes: list[shapely.Geometry], coordinates: Coordinates, so
     ]
     if not polygons:
         raise InputError(f"{source} holds no polygon. Give at least three corners.")
+    if not all(map(_is_bounded, polygons)):
+        raise InputError(f"{source} has a corner that is no number, or is over {FURTHEST:,.0f}. Mend it.")
     if faulty := [polygon for polygon in polygons if not polygon.is_valid]:
         reason = shapely.is_valid_reason(faulty[0])
         raise InputError(f"{source} is no proper polygon: {reason}. List the corners in order around it.")
@@ -88,6 +96,10 @@ def checked_polygon(shapes: list[shapely.Geometry], coordinates: Coordinates, so
     return shapely.transform(whole, coordinates.to_metres)
 
 
+def _is_bounded(geometry: shapely.Geometry) -> bool:
+    return bool((np.abs(shapely.get_coordinates(geometry)) < FURTHEST).all())
+
+
 def _geojson_shapes(content: Any) -> list[shapely.Geometry]:
     geometries = (feature.get("geometry", feature) for feature in content.get("features", [content]))
     return [shape(geometry) for geometry in geometries if geometry]
@@ -96,7 +108,7 @@ def _geojson_shapes(content: Any) -> list[shapely.Geometry]:
 def _layer_shapes(path: Path) -> list[shapely.Geometry]:
     pyogrio = gis("pyogrio")
     try:
-        layers = [name for name, kind in pyogrio.list_layers(path) if "Polygon" in (kind or "")]
+        layers = [name for name, kind in pyogrio.list_layers(require_file(path, 1000)) if "Polygon" in (kind or "")]
         if len(layers) != 1:
             raise InputError(f"{path} has {len(layers)} layers of polygons. Export the one that you mean by itself.")
         return list(shapely.from_wkb(pyogrio.raw.read(path, layers[0], columns=[])[2]))

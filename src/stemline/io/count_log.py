@@ -8,10 +8,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import Field, TypeAdapter
 
 from stemline.core.errors import InputError, OutputError
-from stemline.io.files import require
+from stemline.io.files import MALFORMED, require
 
 FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"stml")
@@ -39,6 +41,8 @@ COMMIT;
 """
 JSON_COLUMNS = ("setup", "tally", "first_memory", "memory")
 
+UnixTime = Annotated[float, Field(gt=-1e9, lt=1e11)]
+
 
 @dataclass
 class Stretch:
@@ -48,15 +52,18 @@ class Stretch:
     setup: dict[str, Any]  # all that decides the count, but the pictures
     fingerprint: str | None = None
     length: int | None = None  # the bytes or files that the fingerprint covers
-    start_unix_s: float = 0.0
-    seen_unix_s: float = 0.0  # the last picture that showed the belt
-    end_unix_s: float = 0.0
+    start_unix_s: UnixTime = 0.0
+    seen_unix_s: UnixTime = 0.0  # the last picture that showed the belt
+    end_unix_s: UnixTime = 0.0
     frames: int = 0
     finished: bool = False
     tally: dict[str, Any] | None = None
     first_memory: dict[str, Any] | None = None  # the Counter's, before the first frame
     memory: dict[str, Any] | None = None
     number: int | None = None
+
+
+_STRETCHES = TypeAdapter(list[Stretch])
 
 
 class Entry(NamedTuple):
@@ -146,9 +153,8 @@ def read_stretches(db: sqlite3.Connection, which: str = "", *values: Any) -> lis
     rows = db.execute(f"SELECT * FROM stretches {which}", values)
     names = [column[0] for column in rows.description]
     cells = (zip(names, row, strict=True) for row in rows)
-    return [
-        Stretch(**{name: json.loads(cell) if name in JSON_COLUMNS else cell for name, cell in row}) for row in cells
-    ]
+    held = [{name: json.loads(cell) if name in JSON_COLUMNS else cell for name, cell in row} for row in cells]
+    return _STRETCHES.validate_python(held)
 
 
 @contextmanager
@@ -224,7 +230,9 @@ def _damaged(path: Path) -> InputError:
 def _explained(path: Path) -> Iterator[None]:
     try:
         yield
-    except json.JSONDecodeError:
+    except InputError:
+        raise
+    except MALFORMED:  # SQLite checks its pages, but not what their cells hold
         raise _damaged(path) from None
     except sqlite3.Error as error:
         match getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF:

@@ -11,12 +11,14 @@ from itertools import count, pairwise
 from pathlib import Path
 from typing import Any
 
+from stemline.core.errors import InputError
 from stemline.io.count_log import TALLIED, Stretch, is_in_use, read_stretches, reading
 from stemline.io.tables import as_cell
 
 FORMAT_VERSION = 1
 COLUMNS = ("period", "from", "to", "part", "count", "doubtful", "unknown", "missed_s", "incomplete", "reason")
 NOT_RUNNING = "not running"
+LONGEST_YEARS = 15
 SEAMLESS_S = 0.5  # between two recordings, of which the second goes on from the first
 
 Span = tuple[float, float]
@@ -42,6 +44,11 @@ def read_totals(
         cut_offs = sorted(one.end_unix_s for one in stretches[: len(stretches) - is_watching] if not one.finished)
         rows = []
         begin = max(first, since_unix_s or first)
+        if last - begin > LONGEST_YEARS * 366 * 86400:
+            raise InputError(
+                f"{path} runs from {_local(first, zone):%Y-%m-%d} to {_local(last, zone):%Y-%m-%d}, over "
+                f"{LONGEST_YEARS} years: perhaps a clock was not set. Give a later start with --since."
+            )
         for start, end in pairwise(_shift_starts(begin, shifts, zone) if shifts else _hour_starts(begin, zone)):
             if start > last:
                 break

@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+import os
 import shutil
 import tempfile
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,9 +17,22 @@ from stemline.core.errors import InputError, OutputError
 
 Parsed = TypeVar("Parsed")
 
+# What picking apart a parsed document raises, where it is not shaped as expected or a number is out of range.
+MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
+
+
+def composed(text: str) -> str:
+    """With each accent joined to its letter. macOS writes them apart, which looks the same but compares unequal."""
+    return unicodedata.normalize("NFC", text)
+
+
+def folded(name: str) -> str:
+    """To compare names as Windows and macOS do."""
+    return composed(name).lower()
+
 
 def require(path: Path) -> Path:
-    if not path.exists():
+    if not os.path.exists(path):  # noqa: PTH110, as Path.exists raises for a name that is too long
         raise InputError(f"{path} does not exist. Check the path.")
     return path
 
@@ -25,6 +40,8 @@ def require(path: Path) -> Path:
 def require_file(path: Path, limit_mb: int) -> Path:
     if require(path).is_dir():
         raise InputError(f"{path} is a folder. Name a file in it.")
+    if (path.is_char_device() and path != Path(os.devnull)) or path.is_block_device():
+        raise InputError(f"{path} is a device. Name a file.")
     if path.stat().st_size > limit_mb * 2**20:
         raise InputError(f"{path} is over {limit_mb} MB, too large for this kind of file. Is it the right one?")
     return path
@@ -63,7 +80,7 @@ def read_versioned(path: Path, newest: int, parse: Callable[[Any], Parsed]) -> P
     try:
         if content["format_version"] <= newest:
             return parse(content)
-    except (AttributeError, LookupError, TypeError, ValueError):
+    except MALFORMED:
         raise InputError(f"{path} is damaged, or is not stemline's. Restore it, or move it away.") from None
     raise InputError(f"{path} was written by a newer stemline. Upgrade to read it.")
 

@@ -10,7 +10,7 @@ from pydantic_core import from_json
 from stemline.core.boxes import Box
 from stemline.core.errors import InputError
 from stemline.core.state import State
-from stemline.io.files import numbered_lines, read_start
+from stemline.io.files import MALFORMED, numbered_lines, read_start
 from stemline.io.tables import read_table
 
 COLUMNS = ("frame", "time_s", "id", "x", "y", "width", "height", "confidence", "state")
@@ -38,7 +38,7 @@ def format_row(kind: str, frame: int, time_s: float, object_id: int, box: Box, c
 
 def holds_followed(path: Path) -> bool:
     """By the names in its first line."""
-    return path.is_file() and {*_SCORED, "state"} <= {*re.findall(r"\w+", read_start(path).partition("\n")[0])}
+    return path.is_file() and {*_SCORED, "state"} <= {*re.findall(r"\w+", read_start(path).lower().partition("\n")[0])}
 
 
 def read_trails(path: Path) -> list[Trail]:
@@ -48,7 +48,7 @@ def read_trails(path: Path) -> list[Trail]:
         raise InputError(f"{path} has no rows. Run `stemline follow` again.")
     if unknown := set(states) - set(State):
         raise InputError(f"{path}: {min(unknown)[:40]!r} is no state. Give {', '.join(State)}.")
-    if not np.all(numbers[:, :2] % 1 == 0):
+    if not np.all(np.abs(numbers[:, :2]) < 2**31) or np.any(numbers[:, :2] % 1):
         raise InputError(f"{path}: every row needs a whole number as its frame and as its id.")
     order = np.lexsort(numbers[:, :2].T)
     trails, named = [], np.array(states)
@@ -70,12 +70,14 @@ def _read_json_lines(path: Path) -> tuple[np.ndarray, list[str]]:
             row = from_json(line)
             numbers.append([float(row[name]) for name in _SCORED])
             states.append(str(row["state"]))
-        except (LookupError, TypeError, ValueError):
+        except MALFORMED:
             raise InputError(f"{path}, line {number} is no whole row of `stemline follow`. Run that again.") from None
     return np.array(numbers), states
 
 
 def _read_csv(path: Path) -> tuple[np.ndarray, list[str]]:
-    table = read_table(path, {*_SCORED, "state"}.issubset, f"the columns {', '.join(COLUMNS)}. Name them so.")
-    numbers = np.column_stack([table.numbers(table.header.index(name)) for name in _SCORED])
-    return numbers, table.texts(table.header.index("state"))
+    wanted = f"the columns {', '.join(COLUMNS)}. Name them so."
+    table = read_table(path, lambda header: {*_SCORED, "state"} <= {*map(str.lower, header)}, wanted)
+    place = [name.lower() for name in table.header].index
+    numbers = np.column_stack([table.numbers(place(name)) for name in _SCORED])
+    return numbers, [state.lower() for state in table.texts(place("state"))]

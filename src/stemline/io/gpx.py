@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from stemline.core.errors import InputError
-from stemline.io.files import require_file
+from stemline.io.files import MALFORMED, require_file
 
 LARGEST_MB = 200
 MOST_FIXES = 500_000
@@ -26,7 +26,9 @@ def read_gpx(path: Path) -> tuple[np.ndarray, np.ndarray]:
                 element.clear()
             if len(rows) > MOST_FIXES:
                 raise InputError(f"{path} has over {MOST_FIXES:,} fixes. Export only the day of the walk.")
-    except (ElementTree.ParseError, LookupError) as error:
+    except InputError:
+        raise
+    except (ElementTree.ParseError, *MALFORMED) as error:
         raise InputError(f"{path} is no valid GPX ({error}). Export the track again, as GPX.") from None
     if not rows:
         lack = "track points have no times" if untimed else "points, if any, are no recorded track"
@@ -44,4 +46,6 @@ def _fix(path: Path, point: ElementTree.Element, time: str) -> tuple[float, floa
             return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp(), longitude, latitude
     except ValueError:
         pass
-    raise InputError(f"{path}: the point at {time!r} needs an ISO time, and lat and lon in degrees. Mend or remove it.")
+    raise InputError(
+        f"{path}: the point at {time[:40]!r} needs an ISO time, and lat and lon in degrees. Mend or remove it."
+    )

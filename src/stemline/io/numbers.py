@@ -9,6 +9,7 @@ from stemline.core.errors import InputError
 from stemline.io.files import read_text
 
 COMMENT = re.compile(r"^[^\S\n]*#.*", re.MULTILINE)
+LARGEST = 2.0**63  # a time in nanoseconds is less
 
 
 def read_numbers(path: Path, gaps: bool = False) -> np.ndarray:
@@ -36,4 +37,4 @@ def _parse(lines: list[str], gaps: bool) -> np.ndarray | None:
         rows = np.loadtxt(lines, comments=None, ndmin=2)
     except ValueError:
         return None
-    return None if (np.isinf(rows) if gaps else ~np.isfinite(rows)).any() else rows
+    return rows if ((np.abs(rows) < LARGEST) | (gaps & np.isnan(rows))).all() else None

@@ -15,7 +15,7 @@ from stemline.io.numbers import read_numbers
 from stemline.io.recordings import VIDEO_SUFFIXES, open_camera
 from stemline.io.sources import Source, Warn
 
-TRUTH_NAME = re.compile(r"groundtruth_rect(?:[._-](\d+))?\.txt")
+TRUTH_NAME = re.compile(r"groundtruth_rect(?:[._-](\d+))?\.txt", re.IGNORECASE)
 # The first and last frame, from 1, of those of OTB-100's sequences that its toolkit scores only in part.
 PARTS = {
     "david": (300, 770),
@@ -155,7 +155,11 @@ def _read_visible(path: Path, count: int) -> np.ndarray | None:
 def _frames_beside(truth: Path) -> int:
     """0 if the truth came without its frames."""
     folder = truth.parent
-    if (folder / "img").is_dir() or list_images(folder) or {path.suffix for path in folder.iterdir()} & VIDEO_SUFFIXES:
+    if (
+        (folder / "img").is_dir()
+        or list_images(folder)
+        or {path.suffix.lower() for path in folder.iterdir()} & VIDEO_SUFFIXES
+    ):
         source = open_camera(folder)
         return source.count or _count_frames(source)
     return 0

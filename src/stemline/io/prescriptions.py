@@ -4,15 +4,16 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import shapely
 
 from stemline.core.errors import InputError
 from stemline.core.names import plain, suggestion
 from stemline.forest.prescription import Prescription
 from stemline.forest.thinning import CUT, LEAVE, Mark
-from stemline.io.areas import MALFORMED, checked_polygon, read_polygon
+from stemline.io.areas import MISSHAPEN, checked_polygon, read_polygon
 from stemline.io.coordinates import Coordinates
-from stemline.io.files import read_versioned, write_versioned
+from stemline.io.files import composed, read_versioned, write_versioned
 from stemline.io.toml import file_named, read_toml
 from stemline.io.units import in_system
 
@@ -40,7 +41,7 @@ def read_rules(path: Path, coordinates: Callable[[], Coordinates]) -> dict[str, 
         if name == "boundary":
             rules[name] = _boundary(path, value, coordinates())
         elif name == "keep_species":
-            rules[name] = tuple(map(str, value if isinstance(value, list) else [value]))
+            rules[name] = tuple(composed(str(one)) for one in (value if isinstance(value, list) else [value]))
         elif name == "thin_from":
             rules[name] = str(value).lower()
         elif type(value) in (int, float) and abs(value) < 2**63:
@@ -50,12 +51,13 @@ def read_rules(path: Path, coordinates: Callable[[], Coordinates]) -> dict[str, 
     return rules
 
 
+@np.errstate(invalid="ignore")
 def _boundary(path: Path, value: Any, coordinates: Coordinates) -> shapely.Geometry:
     if isinstance(value, str):
         return read_polygon(file_named(value, path), coordinates)
     try:
         shapes = [shapely.Polygon(value)]
-    except MALFORMED:
+    except MISSHAPEN:
         raise InputError(f"{path}: give boundary a file's name, or corners as in [[0, 0], [50, 0], [0, 40]].") from None
     return checked_polygon(shapes, coordinates, f"The boundary in {path}")
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from stemline.core.errors import InputError
-from stemline.io.files import read_text, require_file
+from stemline.io.files import composed, folded, read_text, require_file
 from stemline.io.units import SYMBOLS
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -163,7 +163,7 @@ def _fill(table: Table, rows: Iterator[Row], is_header: Callable[[list[str]], bo
 
 def _dialects(path: Path) -> dict[str, Iterator[Row]]:
     """With one column the first delimiter is taken, which keeps decimal commas whole."""
-    text = read_text(path)
+    text = composed(read_text(path))
     if "\0" in text:
         raise InputError(f"{path} is not text. Save the table as CSV, or as a workbook whose name ends in .xlsx.")
     return {delimiter: _text_rows(path, text, delimiter) for delimiter in ";\t,"}
@@ -191,7 +191,7 @@ def _sheets(path: Path, sheet: str | None) -> dict[str, Iterator[Row]]:
 
     try:
         with CalamineWorkbook.from_path(path) as book:
-            names = [name for name in book.sheet_names if sheet is None or name.casefold() == sheet.casefold()]
+            names = [name for name in book.sheet_names if sheet is None or folded(name) == folded(sheet)]
             if not names:
                 raise InputError(f"{path} has no sheet {sheet!r}. It has {', '.join(book.sheet_names)}.")
             sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
@@ -203,7 +203,7 @@ def _sheets(path: Path, sheet: str | None) -> dict[str, Iterator[Row]]:
 
 def _workbook_cell(cell: Any) -> Any:
     """Truth values, dates and errors such as #REF! become text."""
-    return float(cell) if type(cell) in (int, float) else str(getattr(cell, "value", cell)).strip()
+    return float(cell) if type(cell) in (int, float) else composed(str(getattr(cell, "value", cell))).strip()
 
 
 def read_columns(path: Path, names: Sequence[str]) -> np.ndarray:

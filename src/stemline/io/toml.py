@@ -1,13 +1,15 @@
 """TOML as people type it."""
 
 import json
+import os
 import re
 import tomllib
+import unicodedata
 from pathlib import Path
 from typing import Any
 
 from stemline.core.errors import InputError
-from stemline.io.files import read_text
+from stemline.io.files import composed, read_text
 
 LARGEST_FILE_MB = 10
 BACKSLASHES = "In double quotes a backslash is an escape. Write a path with / in its place, or in single quotes."
@@ -30,8 +32,9 @@ def file_named(text: str, source: Path) -> Path:
     """A path that the file `source` gives, on any system, from its own folder."""
     if re.search(r"[\x00-\x1f]", text):  # "runs\new" is valid TOML, with a line break in it
         raise InputError(f"{source}: the path {text[:80]!r} holds a control character. {BACKSLASHES}")
-    path = Path(text.replace("\\", "/"))
-    return path.expanduser() if path.parts[:1] == ("~",) else source.parent / path
+    spellings = [Path(one.replace("\\", "/")) for one in (text, composed(text), unicodedata.normalize("NFD", text))]
+    paths = [path.expanduser() if path.parts[:1] == ("~",) else source.parent / path for path in spellings]
+    return next(filter(os.path.exists, paths), paths[0])
 
 
 def as_toml(value: Any) -> str:

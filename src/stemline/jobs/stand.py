@@ -11,7 +11,7 @@ from stemline.core.errors import InputError, OutputError
 from stemline.forest.stand import Area, Stand, has_own_ground, lay_out
 from stemline.forest.stand_table import StandRow, stand_table
 from stemline.io.areas import SEEN_AREA_FILE, plot_circle, read_polygon, read_seen_area
-from stemline.io.files import read_json
+from stemline.io.files import MALFORMED, read_json
 from stemline.io.tables import write_table
 from stemline.io.tree_lists import ListFormat, TreeFile, read_tree_list
 from stemline.io.units import INCH_CM, in_system
@@ -78,7 +78,7 @@ def open_inventory(path: Path, request: StandRequest | None = None) -> Inventory
 def _surveys_min_dbh_cm(run: Path) -> float:
     try:
         return float(read_json(run)["settings"].get("min_dbh_cm", 0)) if run.exists() else 0
-    except (AttributeError, LookupError, TypeError):
+    except MALFORMED:
         raise InputError(f"{run} does not hold the survey's settings. Restore it, or give --min-dbh.") from None
 
 

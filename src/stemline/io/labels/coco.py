@@ -9,7 +9,7 @@ import numpy as np
 
 from stemline.core.boxes import Detections
 from stemline.core.errors import InputError
-from stemline.io.files import read_json, read_text
+from stemline.io.files import MALFORMED, read_json, read_text
 from stemline.io.labels.sets import Folder, Label, LabelSet, Photo, line_numbers
 from stemline.io.labels.shapes import line_of_polygons
 
@@ -25,7 +25,7 @@ def read(folder: Folder, only: Path | None = None) -> LabelSet | None:
             class_names = {category["id"]: str(category["name"]) for category in document["categories"]}
             by_key = {photo.key: photo for photo in _photos(folder, path, document["images"])}
             annotate(path, document["annotations"], by_key, class_names)
-        except (KeyError, TypeError, ValueError) as error:
+        except MALFORMED as error:
             if isinstance(error, InputError):
                 raise
             raise InputError(f"{path} has a faulty image or category ({error}). Export it again as COCO.") from None
@@ -57,7 +57,7 @@ def annotate(path: Path, annotations: list[Any], photos: Mapping[object, Photo],
             shapes = entry.get("segmentation")
             line = _line(shapes) if shapes and isinstance(shapes, list) and photo and photo.checked else None
             score = float(entry.get("score", 1))
-        except (KeyError, TypeError, ValueError):
+        except MALFORMED:
             raise InputError(f"{place} needs an image_id, a category_id and a bbox of four numbers.") from None
         if photo is None:
             raise InputError(f"{place}: no image has the id {entry['image_id']}. Add it, or delete its labels.")

@@ -51,15 +51,15 @@ def _class_names(folder: Folder) -> dict[int, str]:
     """From CVAT's labelmap.txt (name:r,g,b::) or Roboflow's _classes.csv (value, name)."""
     names = {}
     for path in folder.files:
-        for number, line in numbered_lines(path) if path.name in ("labelmap.txt", "_classes.csv") else []:
+        for number, line in numbered_lines(path) if path.name.lower() in ("labelmap.txt", "_classes.csv") else []:
             try:
-                if path.suffix == ".txt":
+                if path.suffix.lower() == ".txt":
                     name, colour = line.split(":")[:2]
                     names[int(_packed(np.array(colour.split(","), int)[::-1]))] = name
                 elif line[0].isdigit():
                     value, name = next(csv.reader([line]))
                     names[int(value)] = name.strip()
-            except ValueError:
+            except (OverflowError, ValueError):
                 raise InputError(f"{path}, line {number} names no class and value. Mend or delete it.") from None
     return names
 

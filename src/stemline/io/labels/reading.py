@@ -1,9 +1,11 @@
 """Works out which format a label set has."""
 
+import errno
 import tempfile
 import zipfile
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from stemline.core.errors import InputError
@@ -12,6 +14,7 @@ from stemline.io.labels import bark, coco, lines, masks, voc, yolo
 from stemline.io.labels.sets import MOST_FILES, Folder, LabelSet
 
 LARGEST_ZIP_GB = 20
+UTF8_NAME = 0x800
 READERS = (lines.read, coco.read, voc.read, yolo.read, masks.read, bark.read)
 
 
@@ -33,13 +36,26 @@ def open_labels(path: Path, *, checked: bool = True, may_be_empty: bool = False)
                     raise InputError(
                         f"{path} holds over {LARGEST_ZIP_GB} GB or {MOST_FILES:,} files. Use a part of it."
                     )
-                archive.extractall(scratch)
-        except (zipfile.BadZipFile, RuntimeError):
+                archive.extractall(scratch, map(_named, archive.infolist()))
+        except InputError:
+            raise
+        except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
+            if getattr(error, "errno", None) in (errno.EACCES, errno.ENOSPC):
+                raise
             raise InputError(f"{path} is damaged or locked. Download it again, or unpack it yourself.") from None
         try:
             yield _read(Path(scratch), checked, may_be_empty)
         except InputError as error:
             raise InputError(str(error).replace(scratch, str(path))) from None
+
+
+def _named(entry: zipfile.ZipInfo) -> zipfile.ZipInfo:
+    """macOS writes names in UTF-8 without saying so, and older tools on Windows part folders by backslashes."""
+    if not entry.flag_bits & UTF8_NAME:
+        with suppress(UnicodeError):
+            entry.filename = entry.filename.encode("cp437").decode()
+    entry.filename = entry.filename.replace("\\", "/")
+    return entry
 
 
 def _read(path: Path, checked: bool, may_be_empty: bool) -> LabelSet:
@@ -48,7 +64,7 @@ def _read(path: Path, checked: bool, may_be_empty: bool) -> LabelSet:
         path = path if path.is_dir() else root.resolve() / path.name
         root = root.resolve().parent  # the images lie beside it
     folder = Folder(root, checked)
-    if path.is_dir() or path.name in ("stems.csv", "obj.data"):
+    if path.is_dir() or path.name.lower() in ("stems.csv", "obj.data"):
         labels = next(filter(None, (read(folder) for read in READERS)), None)
     elif suffix == ".json":
         labels = coco.read(folder, path)

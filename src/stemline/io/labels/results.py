@@ -9,7 +9,7 @@ from pathlib import Path
 
 from stemline.core.boxes import Detections
 from stemline.core.errors import InputError
-from stemline.io.files import numbered_lines, read_json, read_start, require
+from stemline.io.files import MALFORMED, folded, numbered_lines, read_json, read_start, require
 from stemline.io.labels import coco, yolo
 from stemline.io.labels.reading import open_labels
 from stemline.io.labels.sets import Label, LabelSet
@@ -37,9 +37,9 @@ def read_results(path: Path, truth: LabelSet) -> LabelSet:
 
     by_name = defaultdict(list)
     for image, boxes in found:
-        by_name[image.stem.lower()].append((image, boxes))
+        by_name[folded(image.stem)].append((image, boxes))
     for photo in photos:
-        namesakes = by_name[photo.path.stem.lower()]
+        namesakes = by_name[folded(photo.path.stem)]
         if len(namesakes) > 1:
             namesakes = [entry for entry in namesakes if entry[0].resolve() == photo.path.resolve()]
         if len(namesakes) != 1:
@@ -57,7 +57,7 @@ def _json_line(place: str, line: str) -> tuple[Path, list[Label]]:
             name, confidence = str(stem.get("species", "stem")), float(stem["confidence"])
             labels.append(Label(place, name, (left, top, right, bottom), None, confidence))
         return Path(entry["image"]), labels
-    except (KeyError, TypeError, ValueError):
+    except MALFORMED:
         raise InputError(f"{place} is not as `stemline detect` prints it. Run that again.") from None
 
 

@@ -15,6 +15,7 @@ import numpy as np
 from stemline.core.boxes import Detections, clip_boxes, stem_boxes
 from stemline.core.errors import InputError
 from stemline.core.frame import size_of, size_text
+from stemline.io.files import composed, folded, require_file
 from stemline.io.images import SUFFIXES, natural_order, read_image
 
 MOST_FILES = 100_000
@@ -67,7 +68,7 @@ class Photo:
             label = label._replace(xyxy=inside.tolist())
         if len(self.labels) == MOST_BOXES_A_PHOTO:
             raise InputError(f"{label.place}: over {MOST_BOXES_A_PHOTO} boxes in one image. Cut it into parts.")
-        self.labels.append(label)
+        self.labels.append(label._replace(name=composed(label.name)))
 
     def stems(self, classes: Sequence[str], ignored: bool = False) -> Detections:
         """A class that `classes` lacks is numbered one past them. A box without a line gets an upright axis."""
@@ -127,12 +128,12 @@ class Folder:
             raise InputError(f"{root} holds over {MOST_PHOTOS:,} photos. Use a part of them.")
         self._by_stem = defaultdict(list)
         for path in self.images:
-            self._by_stem[path.stem.lower()].append(path)
+            self._by_stem[folded(path.stem)].append(path)
         self._listed = {
-            Path(line.strip().replace("\\", "/")).name.lower(): SPLITS[path.stem.lower()]
+            folded(Path(line.strip().replace("\\", "/")).name): SPLITS[path.stem.lower()]
             for path in self.ending(".txt")
             if path.stem.lower() in SPLITS
-            for line in path.read_text("utf-8-sig", "replace").splitlines()
+            for line in require_file(path, 100).read_text("utf-8-sig", "replace").splitlines()
         }
 
     def ending(self, *suffixes: str) -> list[Path]:
@@ -147,7 +148,7 @@ class Folder:
         return path.stem.lower().endswith("_mask") or bool(words & set(self.words(path)))
 
     def has_image(self, stem: str) -> bool:
-        return stem.lower() in self._by_stem
+        return folded(stem) in self._by_stem
 
     def photo(self, name: str, label_file: Path, place: str, stated: tuple[float, float] = (0, 0)) -> Photo:
         """The image that `label_file` calls `name`. Of several, the one whose folders are most like the label's."""
@@ -155,8 +156,8 @@ class Folder:
         stem = written.stem if written.suffix.lower() in SUFFIXES else written.name
         hints = {*self.words(label_file), *_words([*written.parent.parts, label_file.stem])}
         ranks = {
-            path: (len(hints & set(self.words(path))), path.name == written.name, -len(path.parts))
-            for path in self._by_stem.get(stem.lower(), [])
+            path: (len(hints & set(self.words(path))), composed(path.name) == composed(written.name), -len(path.parts))
+            for path in self._by_stem.get(folded(stem), [])
         }
         best = [path for path, rank in ranks.items() if rank == max(ranks.values())]
         if not self.checked and all(stated):
@@ -175,14 +176,21 @@ class Folder:
         return photo
 
     def open(self, image: Path, hints: Iterable[str] = ()) -> Photo:
-        listed = self._listed.get(image.name.lower()) or self._listed.get(image.stem.lower(), "train")
+        listed = self._listed.get(folded(image.name)) or self._listed.get(folded(image.stem), "train")
         split = next((SPLITS[word] for word in (*self.words(image), *hints) if word in SPLITS), listed)
         return Photo(image, size_of(read_image(image)), split, self.checked)
 
 
 def _words(names: Iterable[str]) -> list[str]:
     """instances_val2017 gives instances, val and 2017."""
-    return [word for name in names for word in re.findall(r"[^\W\d_]+|\d+", name.lower())]
+    return [word for name in names for word in re.findall(r"[^\W\d_]+|\d+", folded(name))]
+
+
+def bounded(text: str) -> float:
+    """A number that arithmetic on pixels can take without overflow."""
+    if abs(number := float(text)) > 1e9:
+        raise ValueError(text)
+    return number
 
 
 def line_numbers(text: str, token: str) -> list[int]:

@@ -6,9 +6,11 @@ from xml.etree import ElementTree
 import numpy as np
 
 from stemline.core.errors import InputError
-from stemline.io.labels.sets import Folder, Label, LabelSet, Photo, line_numbers
+from stemline.io.files import require_file
+from stemline.io.labels.sets import Folder, Label, LabelSet, Photo, bounded, line_numbers
 
 SIDES = ("xmin", "ymin", "xmax", "ymax")
+LARGEST_MB = 200
 
 
 def read(folder: Folder) -> LabelSet | None:
@@ -18,7 +20,9 @@ def read(folder: Folder) -> LabelSet | None:
 
 def _photo(folder: Folder, path: Path) -> Photo | None:
     try:
-        root = ElementTree.parse(path).getroot()
+        root = ElementTree.parse(require_file(path, LARGEST_MB)).getroot()
+    except InputError:
+        raise
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         raise InputError(f"{path} is no valid XML ({error}). Mend it, or export it again.") from None
     if root.tag != "annotation":
@@ -43,6 +47,6 @@ def _photo(folder: Folder, path: Path) -> Photo | None:
 
 def _numbers(parent: ElementTree.Element, tag: str, names: tuple[str, ...], place: str, default: str) -> list[float]:
     try:
-        return [float(parent.findtext(f"{tag}/{name}") or default) for name in names]
+        return [bounded(parent.findtext(f"{tag}/{name}") or default) for name in names]
     except ValueError:
         raise InputError(f"{place}: <{tag}> needs a number for each of {', '.join(names)}.") from None

@@ -1,7 +1,9 @@
 """YOLO: a text file an image, with rows of class and a box or polygon in shares of the image."""
 
 import os
+from collections import defaultdict
 from collections.abc import Sequence
+from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +12,8 @@ import yaml
 
 from stemline.core.boxes import Detections, centred_shares
 from stemline.core.errors import InputError
-from stemline.io.files import numbered_lines, read_text
-from stemline.io.labels.sets import SPLITS, Folder, Label, LabelSet
+from stemline.io.files import folded, numbered_lines, read_text
+from stemline.io.labels.sets import SPLITS, Folder, Label, LabelSet, bounded
 from stemline.io.labels.shapes import line_of_polygons
 
 NAME_FILES = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
@@ -22,7 +24,7 @@ def read(folder: Folder, index_file: Path | None = None) -> LabelSet | None:
     """An index (data.yaml) names the classes. If the images that it lists are there, it also chooses them."""
     indexes = [(path, _index(path)) for path in ([index_file] if index_file else folder.ending(".yaml", ".yml"))]
     index_file, index = next((pair for pair in indexes if "names" in pair[1]), (folder.root, {}))
-    if (home := index_file.parent / str(index.get("path", "."))).is_dir() and index:
+    if os.path.isdir(home := index_file.parent / _texts(index, "path", ".")[0]) and index:  # noqa: PTH112
         folder = folder if home.resolve() == folder.root.resolve() else Folder(home, folder.checked)
     texts = [
         path
@@ -48,35 +50,44 @@ def _index(path: Path) -> dict[str, Any]:
     try:
         # BaseLoader builds only text, so a class called "no" or "1" keeps its name.
         index = yaml.load(read_text(path, 1), yaml.BaseLoader)
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, RecursionError) as error:
         raise InputError(f"{path} cannot be read: {' '.join(str(error).split())}. Mend it.") from None
     return index if isinstance(index, dict) else {}
 
 
 def _parts(folder: Folder, index: dict[str, Any]) -> dict[Path, str]:
     """The part of each image that the index lists. Roboflow's paths lead nowhere, but its folders tell the parts."""
-    images = {_plain(image): image for image in folder.images}
+    images = defaultdict(list)
+    for image in folder.images:
+        images[_plain(image)].append(image)
     parts: dict[Path, str] = {}
     for key in ("test", "val", "train"):  # a set that validates on its training photos has no validation part
-        for entry in np.ravel(index.get(key) or []):
-            path = _plain(folder.root / str(entry))
-            if path.is_file():
+        for entry in _texts(index, key):
+            if os.path.isfile(path := folder.root / entry):  # noqa: PTH113, as Path.is_file raises for a long name
                 listed = [_plain(path.parent / line) for _, line in numbered_lines(path)]
             else:
-                listed = [image for image in images if image.is_relative_to(path)]
-            parts |= {images[image]: SPLITS.get(key, key) for image in listed if image in images}
+                listed = [*filter(methodcaller("is_relative_to", _plain(path)), images)]
+            parts |= {image: SPLITS.get(key, key) for name in listed for image in images.get(name, ())}
     return parts if "train" in parts.values() else {}
 
 
 def _plain(path: Path) -> Path:
     """Links are not followed, since sets are often made of links to photos kept elsewhere."""
-    return Path(os.path.normpath(path.absolute()))
+    return Path(os.path.normpath(folded(str(path.absolute())).replace("\\", "/")))
+
+
+def _texts(index: dict[str, Any], key: str, *default: str) -> list[str]:
+    """The paths under a key, which may have one or a list."""
+    entries = index[key] if isinstance(index.get(key), list) else [index.get(key)]
+    return [entry.replace("\\", "/") for entry in entries if entry and isinstance(entry, str)] or [*default]
 
 
 def _class_names(folder: Folder, index_file: Path, index: dict[str, Any]) -> dict[int, str]:
     if names := index.get("names"):
         try:
-            return {int(n): str(name) for n, name in (enumerate(names) if isinstance(names, list) else names.items())}
+            return {
+                int(n): name.strip() for n, name in (enumerate(names) if isinstance(names, list) else names.items())
+            }
         except (AttributeError, ValueError):
             raise InputError(f"{index_file}: names must be a list, or rows like `0: pine`. Mend it.") from None
     for path in folder.files:
@@ -87,7 +98,7 @@ def _class_names(folder: Folder, index_file: Path, index: dict[str, Any]) -> dic
 
 def _label(place: str, line: str, names: dict[int, str], size: tuple[int, int]) -> Label:
     try:
-        number, *values = map(float, line.split())
+        number, *values = map(bounded, line.split())
     except ValueError:
         values = []
     if len(values) < 4 or (len(values) > 5 and len(values) % 2):
