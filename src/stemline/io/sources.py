@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, dropwhile, islice
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -63,12 +63,7 @@ class ImageFolder:
 
     def pictures(self, warn: Warn, start: int = 0) -> Pictures:
         for time_s, path in zip(self._times_s[start:], self.files[start:], strict=True):
-            try:
-                image = read_image(path)
-            except InputError as error:
-                warn(f"{error} A black frame stands in for it.")
-                image = np.zeros_like(self.first)
-            yield time_s, image
+            yield time_s, picture_or_black(partial(read_image, path), self, warn)
 
 
 class _Index(NamedTuple):
@@ -206,6 +201,14 @@ class Video:
 
 def ignore(warning: str) -> None:
     """For a look at frames that will be read again."""
+
+
+def picture_or_black(read: Callable[[], np.ndarray], source: Source, warn: Warn) -> np.ndarray:
+    try:
+        return read()
+    except InputError as error:
+        warn(f"{error} A black frame stands in for it.")
+        return np.zeros_like(source.first)
 
 
 def upright(frame: av.VideoFrame, is_mirrored: bool = False) -> np.ndarray:

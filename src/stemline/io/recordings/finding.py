@@ -7,6 +7,8 @@ from typing import NamedTuple
 from stemline.core.errors import InputError
 from stemline.io.files import require
 from stemline.io.images import SIDES, list_images, pair_sides
+from stemline.io.recordings.bag_files import METADATA, bag_parts
+from stemline.io.recordings.bags import bag_camera, bag_footage
 from stemline.io.recordings.folders import TIMES_FILES, entries, open_folder, timed_folder
 from stemline.io.recordings.footage import Footage, one_camera
 from stemline.io.recordings.pairing import unpaired_warning
@@ -52,6 +54,8 @@ class Cameras(NamedTuple):
 def find_footage(path: Path, right: Path | None, rate_hz: float, topics: Sequence[str] | None) -> Footage:
     _check_rate(rate_hz)
     cameras = Cameras([require(path), require(right)]) if right else _find_cameras(path)
+    if _is_bag(cameras, topics):
+        return bag_footage(path, topics)
     warnings: list[str] = []
     if len(cameras.paths) == 2:
         left, other = (_open_source(one, rate_hz, warnings.append) for one in cameras.paths)
@@ -77,7 +81,10 @@ def open_camera(path: Path, rate_hz: float = UNTIMED_RATE_HZ, topics: Sequence[s
     Wide pictures stay whole, since a row of like parts would pass for a stereo pair.
     """
     _check_rate(rate_hz)
-    left = camera_paths(path)[0]
+    cameras = _find_cameras(path)
+    if _is_bag(cameras, topics):
+        return bag_camera(path, topics)
+    left = cameras.paths[0]
     if pair := _in_one_folder(left, SIDES + DEPTH_SIDES, rate_hz, ignore):
         return pair[0]
     return _open_source(left, rate_hz, ignore)
@@ -93,8 +100,17 @@ def _check_rate(rate_hz: float) -> None:
         raise InputError(f"The frame rate must be above 0, not {rate_hz}.")
 
 
+def _is_bag(cameras: Cameras, topics: Sequence[str] | None) -> bool:
+    is_bag = any(map(bag_parts, cameras.paths))
+    if is_bag and len(cameras.paths) > 1:
+        raise InputError("A bag holds both cameras. Give one bag, or the folder of its parts, and choose with --topic.")
+    if topics and not is_bag:
+        raise InputError(f"{cameras.paths[0]} is no ROS bag, and has no topics. Leave --topic out.")
+    return is_bag
+
+
 def _find_cameras(path: Path) -> Cameras:
-    if not require(path).is_dir():
+    if not require(path).is_dir() or ((path / METADATA).is_file() and bag_parts(path)):
         return Cameras([path])
     if cameras := _find_pair(path):
         return cameras
