@@ -5,7 +5,7 @@ COMMA = ,
 OPENCV = opencv-python-headless
 INSTALL = -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint test-train test-gpu bench bench-train bench-gpu model
+.PHONY: demo test lint test-train test-gpu bench bench-train bench-gpu model mediamtx
 
 demo: .venv/ready
 	.venv/bin/stemline demo --out demo --overwrite
@@ -33,6 +33,13 @@ bench-train: .venv-train/ready
 
 bench-gpu: .venv-gpu/ready
 	.venv-gpu/bin/python benchmarks/gpu.py
+
+# The RTSP server that tests and benchmarks use, where none is on the PATH.
+mediamtx: build/mediamtx/bin/mediamtx
+
+build/mediamtx/bin/mediamtx:
+	rm -rf build/mediamtx
+	micromamba create --quiet --yes --prefix "$(CURDIR)/build/mediamtx" --override-channels --channel conda-forge mediamtx
 
 # Keeping freed memory spares glibc from mapping every large tensor anew.
 model: .venv-train/ready

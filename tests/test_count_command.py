@@ -3,7 +3,7 @@ import shutil
 import signal
 import time
 from contextlib import closing
-from datetime import UTC
+from datetime import UTC, datetime
 
 import cv2
 import numpy as np
@@ -107,6 +107,20 @@ def test_a_finished_recording_is_not_counted_twice_under_any_name(count, stemlin
     code, out, err = stemline("count", part, clip, "--log", "log.db", "--direction", "left")
     assert (code, out) == (1, "") and "other settings" in err
     assert total(tmp_path / "log.db") == (6, False)
+
+
+def test_a_span_is_counted_dated_and_resumed_as_a_recording_of_its_own(count, stemline, part, long_clip, tmp_path):
+    arguments = long_clip, "--start", "1s", "--end", 2000, "--log", tmp_path / "log.db"
+    with closing(Count(part, *arguments, "--started-at", "2027-03-01T06:00Z")) as run:
+        run.until("count")
+        assert run.end(signal.SIGKILL)[0] == -signal.SIGKILL
+    began = datetime.fromisoformat(run.printed[0]["time"])
+    assert began == datetime(2027, 3, 1, 6, 0, 1, tzinfo=UTC) and run.printed[0]["options"]["start"] == "1s"
+    summary = count(*arguments)[-1]
+    assert (summary["frames"], summary["dropped_frames"], summary["incomplete"]) == (1975, 0, False)
+    assert lanes(logged("log.db")) == true_lanes(range(2, 160))
+    code, out, err = stemline("count", part, long_clip, "--log", "log.db")
+    assert (code, out) == (1, "") and "--start or --end" in err
 
 
 def test_a_folder_that_has_grown_is_counted_on_from_where_it_ended(count, tmp_path):

@@ -74,7 +74,13 @@ def test_files_hold_what_is_printed(stemline, clip, tmp_path):
     overlay = [frame.left for frame in sl.open_recording(tmp_path / "seen.mp4")]
     assert len(overlay) == 20
     assert np.ptp(overlay[0][38:46, 20:90]) > 100, "a label stands on the plain ground under the first box"
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["new", "rows.jsonl", "seen.mp4"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == [
+        "new",
+        "rows.jsonl",
+        "rows.jsonl.settings.toml",
+        "seen.mp4",
+    ]
+    assert stemline("follow", clip, "--settings", "rows.jsonl.settings.toml")[1] == lines
 
 
 @pytest.mark.parametrize(
@@ -100,6 +106,12 @@ def test_start_and_layouts(stemline, clip, tmp_path):
         rows = parse(stemline("follow", recording, "--box", "50,10,30,24", "--start", 15, "--rate-hz", 25)[1])
         assert [(row["frame"], row["time_s"]) for row in rows] == [(n, n / 25) for n in range(15, 20)]
         assert rows[-1]["x"] == pytest.approx(58, abs=2)
+
+
+@pytest.mark.parametrize("span", ["--start 5 --end 10", "--start 0.2s --end 0:00.4"])
+def test_a_span_is_given_in_frames_or_in_time(stemline, clip, span):
+    rows = parse(stemline("follow", clip, "--box", "30,10,30,24", *span.split())[1])
+    assert [(row["frame"], row["time_s"]) for row in rows] == [(n, n / 25) for n in range(5, 10)]
 
 
 @pytest.mark.parametrize("turns", [-1, 1, 2])
@@ -130,6 +142,9 @@ def test_a_row_of_like_parts_is_not_halved_as_a_stereo_pair(stemline, tmp_path):
         (["--box", "5,5,0,9"], "empty"),
         (["--box", "500,5,9,9"], "wholly outside"),
         (["--start", 20], "at frame 19"),
+        (["--start", 2.5], "2.5s"),
+        (["--record", "seen"], "a recording already"),
+        (["--camera-size", "720p"], "1280x720"),
         (["--out", "rows.txt"], "must end in .csv or .jsonl"),
         (["--out", "rows.csv", "--format", "jsonl"], "must end in .jsonl"),
         (["--out", "kept.csv"], "--overwrite"),

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from stemline.core.boxes import Box, Detections
     from stemline.core.errors import StemlineError
     from stemline.core.frame import Frame
+    from stemline.core.lens import Lens
     from stemline.core.pose import Pose
     from stemline.core.rig import Rig
     from stemline.core.state import State
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from stemline.forest.thinning import thin
     from stemline.forest.tree_list import TreeList
     from stemline.io.calibrations import load_rig, save_rig
+    from stemline.io.newest import NewestFrames
     from stemline.io.parts import load_part, save_part
     from stemline.io.recordings import open_recording
     from stemline.line.counter import Counter
@@ -45,7 +47,9 @@ __all__ = [
     "Follower",
     "Frame",
     "ImageMotion",
+    "Lens",
     "Match",
+    "NewestFrames",
     "Odometry",
     "OpenCVTracker",
     "Part",
@@ -85,7 +89,9 @@ _HOMES = {
     "Follower": "filters.follower",
     "Frame": "core.frame",
     "ImageMotion": "motion.image_motion",
+    "Lens": "core.lens",
     "Match": "line.match",
+    "NewestFrames": "io.newest",
     "Odometry": "motion.odometry",
     "OpenCVTracker": "filters.opencv",
     "Part": "line.part",

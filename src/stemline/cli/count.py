@@ -1,12 +1,16 @@
+import math
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
+from stemline.cli import cameras
 from stemline.cli.boxes import BoxParser, parse_box
 from stemline.cli.clock import parse_moment
+from stemline.cli.options import settings_in_use
 from stemline.cli.parts import Chessboard, MmPerPx, SquareMm, plane_of
+from stemline.cli.spans import End, Start
 from stemline.cli.terminal import INTERRUPTED, Stdout, complain, progress, stop_requests
 from stemline.core.errors import InputError
 
@@ -22,7 +26,7 @@ def count(
         list[str], typer.Argument(help="Files from `stemline teach`, one for each kind.", metavar="PART...")
     ],
     recording: Annotated[
-        str, typer.Argument(help="A video, a folder of frames, or a camera: /dev/video0, rtsp://...", metavar="REC")
+        str, typer.Argument(help="A video, a folder of frames, or a camera: 0, /dev/video0, rtsp://...", metavar="REC")
     ],
     gate: Annotated[
         str | None, _option("Belt", "The line to cross, in pixels. By default across the middle.", "X1,Y1,X2,Y2")
@@ -56,15 +60,25 @@ def count(
     started_at: Annotated[
         str | None, typer.Option(help="When a recording began, as 2027-03-01T06:00. By default, now.", metavar="TIME")
     ] = None,
+    start: Start = None,
+    end: End = None,
+    record: cameras.Record = None,
+    camera_size: cameras.CameraSize = None,
+    camera_rate_hz: cameras.CameraRateHz = None,
+    give_up_s: cameras.GiveUpS = None,
 ) -> None:
     """Count parts as they cross a gate. Prints a line of JSON for each, and for whatever else happens."""
+    in_use = settings_in_use(count, locals())
     from stemline.io.broker import broker_address
     from stemline.jobs.counting import CountJob, CountOptions
+    from stemline.jobs.shots import ShotOptions
     from stemline.line.events import CountSettings
 
     if mqtt is None and (mqtt_ca or mqtt_cert or mqtt_key):
         raise InputError("Certificates were given, but no broker. Add --mqtt mqtts://HOST.")
     ends = None if gate is None else parse_box(gate, "--gate", "x and y of one end and of the other")
+    if give_up_s is None and not (end or "").strip().isdigit():  # a number of frames might never be reached
+        give_up_s = math.inf
     options = CountOptions(
         settings=CountSettings(gate=ends, direction=direction, speed_px_s=speed_px_s),
         plane=plane_of(mm_per_px, chessboard, square_mm),
@@ -77,6 +91,8 @@ def count(
         most_pictures=max_pictures,
         video=video,
         overwrite=overwrite,
+        shots=ShotOptions(start, end, record, cameras.live_options(camera_size, camera_rate_hz, give_up_s)),
+        in_use=in_use,
     )
     stdout = Stdout()
     with (

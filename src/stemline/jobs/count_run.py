@@ -13,9 +13,9 @@ from stemline.core.errors import InputError
 from stemline.core.frame import Frame
 from stemline.io.count_log import Stretch
 from stemline.io.count_totals import NOT_RUNNING, SEAMLESS_S
-from stemline.io.live import Shot
 from stemline.io.picture_folder import PictureFolder
 from stemline.jobs.count_reporter import Reporter, Tell, time_text
+from stemline.jobs.shots import Shot
 from stemline.line.camera_watch import CameraWatch, Notice
 from stemline.line.counter import Counter
 from stemline.line.events import CountView, Event
@@ -67,10 +67,11 @@ class CountRun:
         self._tally = stretch.tally = stretch.tally or {
             "totals": dict(self._replayed), "unknowns": 0, "doubts": 0, "missed_s": 0.0
         }  # fmt: skip
+        self._first_frame = first.frame
         self._zero_unix_s = 0.0  # when time_s was 0
         self._is_short_of_room = False
 
-    def start(self, started_unix_s: float | None) -> None:
+    def start(self, started_unix_s: float | None, options: dict[str, Any] | None) -> None:
         stretch, log = self.stretch, self._reporter.log
         before = log.last_stretch() if log and stretch.number is None else None
         if stretch.number is None:
@@ -87,7 +88,8 @@ class CountRun:
             source=stretch.source,
             parts=list(stretch.setup["parts"]),
             settings=stretch.setup["settings"],
-            logged_frames=stretch.frames,
+            options=options,
+            logged_frames=self._frames_done(),
         )
         if before and stretch.start_unix_s - before.seen_unix_s > SEAMLESS_S:
             self._add_gap(NOT_RUNNING, before.seen_unix_s - self._zero_unix_s, self._now_s)
@@ -140,7 +142,7 @@ class CountRun:
         self._shot, self._view, self._now_s = shot, view, shot.time_s
         if self._is_live:  # a camera's clock drifts from the wall's
             self._zero_unix_s = time.time() - (time.monotonic() - shot.arrived_s) - shot.time_s
-        notices = self._watch.update(shot.frame, shot.time_s, shot.image)
+        notices = self._watch.update(shot.frame + shot.dropped, shot.time_s, shot.image)
         if shot.frame >= self._logged_frames:
             if shot.frame == self._logged_frames and self._replayed != self._tally["totals"]:
                 self._report(
@@ -196,13 +198,16 @@ class CountRun:
     def _add(self, event: str, time_s: float, **fields: Any) -> None:
         self._reporter.add(event, self._zero_unix_s + time_s, time_s=round(time_s, 4), **fields)
 
+    def _frames_done(self) -> int:
+        return max(self.stretch.frames - self._first_frame, 0)
+
     def _state(self) -> str:
         return self._watch.fault or "counting"
 
     def _figures(self, pace: Pace) -> dict[str, Any]:
         return {
             **self._tally,
-            "frames": self.stretch.frames,
+            "frames": self._frames_done(),
             "dropped_frames": self._watch.dropped,
             **pace.figures(),
             "belt_px_s": [round(float(speed), 1) for speed in self._view.belt_px_s],

@@ -5,22 +5,22 @@ from typing import Any
 
 from stemline.core.errors import InputError
 from stemline.io.count_log import CountLog, Stretch
-from stemline.io.live import Camera
+from stemline.io.live import LiveRecording
 from stemline.io.sources import ImageFolder, Source
 
 SAMPLES, SAMPLE_BYTES = 32, 2**18
 
 
-def find_stretch(log: CountLog | None, source: Source | Camera, setup: dict[str, Any]) -> Stretch:
+def find_stretch(log: CountLog | None, source: Source | LiveRecording, setup: dict[str, Any]) -> Stretch:
     """A recording is known by its content, under any name; and under its old name also when it has grown."""
-    if isinstance(source, Camera):
-        stretch = Stretch(source.name, setup)
+    if isinstance(source, LiveRecording):
+        stretch = Stretch(source.paths[0], setup)
     else:
         # SQLite holds only valid text, and a file's name need not be.
         stretch = Stretch(str(source.path.resolve()).encode(errors="replace").decode(), setup)
     if not log:
         return stretch
-    if not isinstance(source, Camera):
+    if not isinstance(source, LiveRecording):
         length = len(source.files) if isinstance(source, ImageFolder) else source.path.stat().st_size
         stretch.length, stretch.fingerprint = length, _fingerprint(source, length)
         for known in log.stretches(stretch.source, stretch.fingerprint):

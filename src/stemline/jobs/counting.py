@@ -1,31 +1,37 @@
 """Sets up a count from its files and options, and runs it to its end."""
 
-import time
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from stemline.core.errors import InputError, OutputError
-from stemline.core.frame import size_of
-from stemline.io.background import read_ahead
+from stemline.core.frame import as_bgr, size_of
+from stemline.io.addresses import is_live, without_login
 from stemline.io.broker import Address
 from stemline.io.count_log import CountLog
 from stemline.io.files import check_result_file, digest, result_file
-from stemline.io.live import Camera, Shot, is_live, without_login
+from stemline.io.live import LiveRecording
 from stemline.io.parts import load_part
 from stemline.io.picture_folder import PictureFolder
-from stemline.io.recordings import FRAMES_AHEAD, open_camera
-from stemline.io.sources import Source, Video
+from stemline.io.recordings import camera_paths
+from stemline.io.sources import Video, ignore
 from stemline.io.video_writer import VideoWriter
 from stemline.jobs.count_reporter import Reporter, Tell
 from stemline.jobs.count_run import CountRun
 from stemline.jobs.count_stretches import find_stretch
+from stemline.jobs.shots import ShotOptions, Shots
 from stemline.line.counter import Counter
 from stemline.line.events import CountSettings
+from stemline.line.part import Part
 from stemline.line.plane import Plane
 from stemline.views.counted import CountOverlay
+
+REHEARSED_FRAMES = 40
 
 
 @dataclass(frozen=True)
@@ -41,6 +47,8 @@ class CountOptions:
     most_pictures: int
     video: Path | None
     overwrite: bool
+    shots: ShotOptions = field(default_factory=ShotOptions)
+    in_use: dict[str, Any] | None = None  # the command's options, for the start event
 
 
 class CountJob:
@@ -57,28 +65,35 @@ class CountJob:
         if camera := next(filter(is_live, part_files), None):
             raise InputError(f"{without_login(camera)} is a camera, not a part. Give the parts first, and it last.")
         self._parts = parts = [load_part(Path(name)) for name in part_files]
-        source = Camera(recording) if is_live(recording) else open_camera(Path(recording), options.rate_hz)
-        _check_outputs(source, options)
-        self.frames = None if isinstance(source, Camera) else source.count
-        self._source, self._options, self._tell = source, options, tell
+        _check_outputs(recording, options)
+        self._options, self._tell = options, tell
         self._doubt: str | None = None
         with ExitStack() as stack:
             log = stack.enter_context(closing(CountLog(options.log))) if options.log else None
-            self._shots = stack.enter_context(closing(self._read()))
-            first = next(filter(None, self._shots))
-            self._size = size_of(first.image)
+            shots = stack.enter_context(closing(Shots(recording, options.rate_hz, options.shots)))
+            self._source = source = shots.source
+            sample = source.sample.left if isinstance(source, LiveRecording) else source.first
+            self.frames, self._size, self._started_unix_s = shots.count, size_of(sample), options.started_unix_s
             if options.plane:
                 options.plane.check(self._size)
             setup = {
                 "parts": {part.name: digest(Path(name)) for part, name in zip(parts, part_files, strict=True)},
                 "settings": options.settings.model_dump(mode="json"),
                 "size": list(self._size),
-                "frame rates": None if isinstance(source, Camera) or source.is_timed else options.rate_hz,
+                "frame rates": None if source.is_timed else options.rate_hz,
+                "--start or --end": [shots.first, shots.end] if shots.first or shots.end else None,
             }
             stretch = find_stretch(log, source, setup)
+            if shots.live:
+                _rehearse(parts, options.settings, sample)
+            self._shots = stack.enter_context(closing(shots.read(self._warn)))
+            if not (first := next(filter(None, self._shots), None)):
+                raise shots.no_frame()
+            if self._started_unix_s is not None and shots.first and not isinstance(source, LiveRecording):
+                self._started_unix_s += first.time_s - next(source.pictures(ignore))[0]
             counter = Counter(parts, options.settings, deepcopy(stretch.first_memory))
             self._reporter = Reporter(show, tell, log, options.broker)
-            self._run = CountRun(counter, stretch, first, isinstance(source, Camera), self._reporter, tell)
+            self._run = CountRun(counter, stretch, first, bool(shots.live), self._reporter, tell)
             self._run.plane = options.plane
             if options.pictures:
                 self._run.pictures = PictureFolder(options.pictures, options.most_pictures)
@@ -95,15 +110,15 @@ class CountJob:
         if was_finished:
             self._tell("note", f"{self._options.log} already holds the whole of this recording. Nothing is added.")
         elif run.stretch.frames:
-            self._tell("note", f"The log holds {run.stretch.frames} frames of this recording. Catching up with them.")
+            self._tell("note", f"The log holds this recording up to frame {run.stretch.frames}. Catching up.")
         try:
             with self._overlay():
-                run.start(self._options.started_unix_s)
+                run.start(self._started_unix_s, self._options.in_use)
                 try:
                     if (was_finished and not run.draw) or run.count(self._shots, self._options.status_s, goes_on):
                         ended = "counted before" if was_finished else "finished"
                     else:
-                        ended = "stopped" if isinstance(self._source, Camera) else "interrupted"
+                        ended = "stopped" if isinstance(self._source, LiveRecording) else "interrupted"
                 except (InputError, OSError) as error:  # of the recording, or of the overlay
                     ended, fault = "error", error
                 run.end(ended, self._doubt if ended == "finished" else None)
@@ -127,25 +142,31 @@ class CountJob:
                 )
             yield
 
-    def _read(self) -> Generator[Shot | None, None, None]:
-        if isinstance(self._source, Camera):
-            yield from self._source.shots()
-            return
-        with closing(read_ahead(self._source.pictures(self._warn), FRAMES_AHEAD)) as pictures:
-            for frame, (time_s, image) in enumerate(pictures):
-                yield Shot(frame, time_s, image, time.monotonic())
-
     def _warn(self, message: str) -> None:
         self._tell("warning", message)
         if isinstance(self._source, Video):
             self._doubt = "the recording is damaged or cut short"
 
 
-def _check_outputs(source: Source | Camera, options: CountOptions) -> None:
-    if isinstance(source, Camera) and options.started_unix_s is not None:
+def _rehearse(parts: Sequence[Part], settings: CountSettings, image: np.ndarray) -> None:
+    """Counts a made-up belt, so that no kernel is compiled or loaded while real parts go by unseen."""
+    Counter(parts, settings).update(image, 0.0)
+    width, height = size_of(image)
+    for part in parts:
+        belt, picture, counter = image.copy(), as_bgr(part.picture)[:height, :width], Counter(parts)
+        top = (height - len(picture)) // 2
+        belt[top : top + len(picture), : picture.shape[1]] = picture
+        for frame in range(REHEARSED_FRAMES):
+            counter.update(np.roll(belt, frame * width // REHEARSED_FRAMES, axis=1), frame / 25)
+        counter.update(np.ascontiguousarray(belt[::-1]), REHEARSED_FRAMES / 25)
+        counter.finish()
+
+
+def _check_outputs(recording: str, options: CountOptions) -> None:
+    if is_live(recording) and options.started_unix_s is not None:
         raise InputError("--started-at dates a recording. A camera's pictures take the clock's time; leave it out.")
-    taken = set() if isinstance(source, Camera) else {source.path.resolve()}
-    for path in filter(None, (options.log, options.pictures, options.video)):
+    taken = set() if is_live(recording) else {path.resolve() for path in camera_paths(Path(recording))}
+    for path in filter(None, (options.log, options.pictures, options.video, options.shots.record)):
         if path.resolve() in taken:
             raise OutputError(f"{path} is the recording itself, or is named for two results. Choose another name.")
         taken.add(path.resolve())

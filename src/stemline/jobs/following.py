@@ -1,4 +1,4 @@
-"""Follows objects through a recording, into rows and an overlay."""
+"""Follows objects through a recording or a live camera's frames, into rows and an overlay."""
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -12,12 +12,13 @@ from stemline.core.errors import InputError, OutputError
 from stemline.core.frame import size_of
 from stemline.core.state import State
 from stemline.filters.follower import Follower
-from stemline.io.background import read_ahead
+from stemline.io.addresses import is_live
 from stemline.io.files import check_result_file, result_file
 from stemline.io.followed import FORMATS, HEADERS, format_row
-from stemline.io.recordings import FRAMES_AHEAD, camera_paths
-from stemline.io.sources import Source, Warn
+from stemline.io.recordings import camera_paths
+from stemline.io.sources import Warn
 from stemline.io.video_writer import VideoWriter
+from stemline.jobs.shots import Shots
 from stemline.views.followed import draw_followed
 
 
@@ -29,29 +30,43 @@ class Moment(NamedTuple):
 
 
 def follow_objects(
-    source: Source, boxes: Sequence[Box], start: int, method: str, distance: str, warn: Warn
-) -> Generator[Moment, None, None]:
-    """From frame `start`, in which the objects are at `boxes`."""
+    shots: Shots, boxes: Sequence[Box], method: str, distance: str, warn: Warn
+) -> Generator[Moment | None, None, None]:
+    """From the first shot, in which the objects are at `boxes`. None while a camera gives no picture."""
+
+    def begin(image: np.ndarray) -> list[Follower]:
+        return [Follower(image, box, method=method, distance=distance) for box in boxes]
+
+    if shots.live:
+        _rehearse(begin(shots.live.sample.left), shots.live.sample.left)
     followers: list[Follower] = []
-    with closing(read_ahead(source.pictures(warn, start), FRAMES_AHEAD)) as pictures:
-        for frame, (time_s, image) in enumerate(pictures, start):
-            if not followers:
-                followers = [Follower(image, box, method=method, distance=distance) for box in boxes]
-                yield Moment(frame, time_s, image, [(box, 1.0, State.TRACKED) for box in boxes])
-                continue
-            try:
-                objects = Follower.update_all(followers, image)
-            except InputError as error:
-                raise InputError(f"{source.path}, frame {frame}: {error}") from None
-            yield Moment(frame, time_s, image, objects)
+    with closing(shots.read(warn)) as read:
+        for shot in read:
+            if not shot:
+                yield None
+            elif not followers:
+                followers = begin(shot.image)
+                yield Moment(shot.frame, shot.time_s, shot.image, [(box, 1.0, State.TRACKED) for box in boxes])
+            else:
+                try:
+                    objects = Follower.update_all(followers, shot.image)
+                except InputError as error:
+                    raise InputError(f"{shots.name}, frame {shot.frame}: {error}") from None
+                yield Moment(shot.frame, shot.time_s, shot.image, objects)
     if not followers:
-        last = f", at frame {source.count - 1}" if source.count and source.count <= start else ""
-        raise InputError(f"{source.path} ends before frame {start}{last}. Frames count from 0; give a lower --start.")
+        raise shots.no_frame()
 
 
-def check_outputs(recording: Path, out: Path | None, kind: str | None, video: Path | None, overwrite: bool) -> str:
+def _rehearse(followers: list[Follower], image: np.ndarray) -> None:
+    """Loses the objects and finds them again, so that no kernel is compiled or loaded while the camera runs on."""
+    turned, moved = np.ascontiguousarray(image[::-1, ::-1]), np.roll(image, image.shape[1] // 3, axis=1)
+    for view in [image] * 6 + [turned] * 3 + [moved] * 3 + [image] * 3:
+        Follower.update_all(followers, view)
+
+
+def check_outputs(recording: str, out: Path | None, kind: str | None, video: Path | None, overwrite: bool) -> str:
     """Gives the format of the rows."""
-    inputs = camera_paths(recording)
+    inputs = [] if is_live(recording) else camera_paths(Path(recording))
     for path in filter(None, (out, video)):
         if path.exists() and any(map(path.samefile, inputs)):
             raise OutputError(f"{path} is the recording itself. Choose another name for the result.")
@@ -69,11 +84,19 @@ def check_outputs(recording: Path, out: Path | None, kind: str | None, video: Pa
 
 @contextmanager
 def moment_writer(
-    first: Moment, kind: str, out: Path | None, show: Callable[[str], object], video: Path | None, overwrite: bool
+    first: Moment,
+    kind: str,
+    out: Path | None,
+    show: Callable[[str], object],
+    video: Path | None,
+    overwrite: bool,
+    settings: str,
 ) -> Iterator[Callable[[Moment], None]]:
-    """Rows go to `out`, or else to `show`. The files appear when the block ends well."""
+    """Rows go to `out`, with `settings` beside it, or else to `show`. The files appear when the block ends well."""
     with ExitStack() as stack:
         if out:
+            beside = stack.enter_context(result_file(out.with_name(f"{out.name}.settings.toml"), overwrite=True))
+            beside.write_text(settings, encoding="utf-8")
             show = stack.enter_context(stack.enter_context(result_file(out, overwrite)).open("w", newline="")).write
         overlay = None
         if video:
