@@ -10,6 +10,20 @@ import stemline as sl
 from stemline.core.frame import as_bgr, size_of
 
 EPOCH_S = 1_700_000_000
+SMALL_RIG = sl.Rig.from_pinhole(60, 31.5, 23.5, 0.1, (64, 48))
+
+
+def small(count, depth_m=None, step_s=0.1):
+    """Frames that can be told apart: the left is as bright as 3 times its number, and the right 1 brighter."""
+    lefts = [np.full((48, 64, 3), 3 * index, np.uint8) for index in range(count)]
+    if depth_m is None:
+        return [sl.Frame(left, left + 1, step_s * index) for index, left in enumerate(lefts)]
+    depths_m = [np.full((48, 64), depth_m + index / 100, np.float32) for index in range(count)]
+    return [sl.Frame(left, None, step_s * index, depths_m[index]) for index, left in enumerate(lefts)]
+
+
+def numbers(frames):
+    return [int(frame.left[0, 0, 0]) // 3 for frame in frames]
 
 
 def _save(path, image):

@@ -87,6 +87,9 @@ class Video:
             self.count: int | None = stream.frames or None
             self.is_timed = stream.start_time is not None
             self._duration_s = (container.duration or 0) / av.time_base if len(container.streams) == 1 else 0
+            self._packets = stream.frames
+            if container.format.name == "avi" and stream.time_base:  # its count includes the frames that were dropped
+                self._packets, self._duration_s = 0, float(stream.frames * stream.time_base)
         with closing(self._decode(ignore)) as frames:
             first = next(frames, None)
         if first is None:
@@ -130,7 +133,7 @@ class Video:
             return None
         stamps_s = [float(stamp) * tick_s.numerator / tick_s.denominator for stamp in stamps]
         times_s = [stamp_s - stamps_s[0] for stamp_s in stamps_s]
-        return _Index(stamps, times_s, keys, stamps_s[0], packets >= (self.count or 0))
+        return _Index(stamps, times_s, keys, stamps_s[0], packets >= self._packets)
 
     def _seek(self, warn: Warn, start: int) -> Iterator[tuple[float, av.VideoFrame]] | None:
         """None unless every frame from the keyframe before `start` is the one that the index foretold."""
@@ -176,8 +179,8 @@ class Video:
                         yield time_s, frame
             except READ_ERRORS:
                 damaged = True
-        if self.count:
-            short = not index.is_whole if index else read < self.count
+        if self._packets:
+            short = not index.is_whole if index else read < self._packets
         else:
             short = time_s * (1 + 2 / max(done - 1, 1)) < 0.99 * self._duration_s
         if damaged or short:
@@ -215,7 +218,7 @@ def upright(frame: av.VideoFrame, is_mirrored: bool = False) -> np.ndarray:
     image, turns = frame.to_ndarray(format="bgr24"), round(frame.rotation / 90) % 4
     if turns:  # faster than a copy of np.rot90's view
         image = cv2.rotate(image, (cv2.ROTATE_90_COUNTERCLOCKWISE, cv2.ROTATE_180, cv2.ROTATE_90_CLOCKWISE)[turns - 1])
-    return cv2.flip(image, 1 if turns % 2 == 0 else 0) if is_mirrored else np.ascontiguousarray(image)
+    return cv2.flip(image, turns % 2) if is_mirrored else np.ascontiguousarray(image)
 
 
 def _is_mirrored(frame: av.VideoFrame) -> bool:

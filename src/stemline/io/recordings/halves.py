@@ -13,26 +13,24 @@ from stemline.io.sources import Warn
 SIDE_BY_SIDE, TOP_BOTTOM, SINGLE = LAYOUTS = ("side-by-side", "top-bottom", "single")
 LEAST_MATCHES = 20
 LEAST_PARALLAX_PX = 1.5
+FAINT_SEAM, PLAIN_SEAM = 1.75, 3.0
 
 
 def tell_layout(images: Iterable[np.ndarray], has_rig: bool = False) -> str:
     """By the first picture that shows anything. `has_rig` says that a stereo pair is expected.
 
-    A pair's halves have the same things on about the same rows. So do those of a repetitive scene, but they join
-    smoothly or show no parallax. Those two doubts are waived for a picture at least twice as wide as high.
+    A pair's halves have the same things on about the same rows. So do those of a repetitive scene, but there most
+    likenesses lie elsewhere, the halves join smoothly, or nothing shows parallax.
     """
     is_wide = False
     for image in islice(images, 30):
         grey, (width, height) = as_grey(image), size_of(image)
         is_wide = width >= 2 * height
         if grey[::4, ::4].std() > 5:
-            for layout, across in ((SIDE_BY_SIDE, grey), (TOP_BOTTOM, grey.T)):
-                is_likely = has_rig or (is_wide and layout == SIDE_BY_SIDE)
-                can_halve = across.shape[1] % 2 == 0 and across.shape[1] >= 2 * MIN_SIDE_PX
-                if can_halve and (is_likely or _has_seam(across)):
-                    shifts_px = _shifts_along_rows(*split(grey, layout))
-                    if len(shifts_px) >= LEAST_MATCHES and (is_likely or _has_parallax(shifts_px)):
-                        return layout
+            support = {SINGLE: LEAST_MATCHES - 1, TOP_BOTTOM: _support(grey, TOP_BOTTOM, has_rig)}
+            support[SIDE_BY_SIDE] = _support(grey, SIDE_BY_SIDE, has_rig or is_wide)
+            if (layout := max(support, key=support.__getitem__)) != SINGLE:
+                return layout
             break
     return SIDE_BY_SIDE if has_rig and is_wide else SINGLE
 
@@ -55,21 +53,29 @@ def halved(whole: Footage, layout: str) -> Footage:
     return replace(whole, layout=f"{whole.layout}, {layout}", size=size, frames=frames, is_stereo=True)
 
 
-def _has_seam(grey: np.ndarray) -> bool:
-    """Whether the middle is a sharper step than those near it, or a black border."""
+def _support(grey: np.ndarray, layout: str, is_likely: bool) -> int:
+    """How many corners the halves share on the same rows, or 0 if other signs are against a pair."""
+    across = grey if layout == SIDE_BY_SIDE else grey.T
+    if across.shape[1] % 2 or across.shape[1] < 2 * MIN_SIDE_PX:
+        return 0
+    if (seam := _seam(across)) < FAINT_SEAM and not is_likely:
+        return 0
+    from stemline.stereo.features import match_features  # SciPy is slow to load
+
+    left, right = split(grey, layout)
+    apart_px = np.abs(np.subtract(*match_features(left, right)))
+    along_px = apart_px[apart_px[:, 1] < 0.05 * len(left), 0]
+    share = len(along_px) / max(len(apart_px), 1)
+    if is_likely:
+        return len(along_px) if seam >= FAINT_SEAM or share > 1 / 2 else 0
+    is_enough = share > (1 / 3 if seam >= PLAIN_SEAM else 1 / 2)
+    return len(along_px) if is_enough and np.percentile(along_px, 75) >= LEAST_PARALLAX_PX else 0
+
+
+def _seam(grey: np.ndarray) -> float:
+    """How many times sharper the step at the middle is than those near it. A black border counts as a faint seam."""
     middle = grey.shape[1] // 2
     strip = grey[:, middle - 8 : middle + 8].astype(float)
     steps = np.abs(strip[:, 2:] - strip[:, :-2]).mean(axis=0)  # over two pixels, as scaling blurs the seam
-    return bool(steps[6:8].min() > 1.25 * np.median(steps) or np.median(strip[:, 7:9]) < 20)
-
-
-def _shifts_along_rows(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    from stemline.stereo.features import match_features  # SciPy is slow to load
-
-    here, there = match_features(left, right)
-    shifts_px = here - there
-    return shifts_px[np.abs(shifts_px[:, 1]) < 0.05 * len(left), 0]
-
-
-def _has_parallax(shifts_px: np.ndarray) -> bool:
-    return bool(np.percentile(np.abs(shifts_px), 75) >= LEAST_PARALLAX_PX)
+    is_black = np.percentile(strip[:, 7:9], 90) < 20
+    return float(max(steps[6:8].min() / max(np.median(steps), 0.5), FAINT_SEAM * is_black))

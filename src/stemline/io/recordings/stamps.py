@@ -14,7 +14,7 @@ from stemline.io.files import numbered_lines
 
 LONGEST_STEP_S = 10.0
 SHORTEST_STEP_S = 0.002  # names closer than this are counted, not timed
-UNIX_STAMP = re.compile(r"(?<![\d.])([12]\d{9})(?:[._](\d{1,9})|(\d{3}|\d{6}|\d{9}))(?!\d)")
+UNIX_STAMP = re.compile(r"(?<![\d.])([12]\d{9})(?:\.(\d{1,9})|_?(\d{3}|\d{6}|\d{9}))(?!\d)")
 DATE_STAMP = re.compile(r"(?<!\d)(20\d\d)\D?(\d\d)\D?(\d\d)\D?(\d\d)\D?(\d\d)\D?(\d\d)\D?(\d{3}|\d{6}|\d{9})(?!\d)")
 
 
