@@ -8,7 +8,7 @@ from stemline.core.errors import RigError
 from stemline.core.rig import Rig
 from stemline.io.calibrations.fields import Request
 from stemline.io.calibrations.finding import find_calibration
-from stemline.io.calibrations.formats import FORMATS, OPENCV, Format, format_of, text_of
+from stemline.io.calibrations.formats import FORMATS, KITTI, OPENCV, Format, format_of, text_of
 from stemline.io.calibrations.opencv import save_rig
 from stemline.io.calibrations.ros import rig_from_camera_infos
 
@@ -50,8 +50,8 @@ def _texts(names: Sequence[str | PathLike[str]]) -> dict[Path, str]:
 
 def _common_format(texts: Iterable[str]) -> Format:
     found = set(map(format_of, texts))
-    if found == {OPENCV, None}:  # its parts may lie among other settings
-        return OPENCV
+    if found in ({OPENCV, None}, {KITTI, None}):  # these come with companions: a size, a lidar's place
+        found.remove(None)
     if None in found:
         names = ", ".join(known.name for known in FORMATS)
         raise RigError(f"This is no calibration of a known format ({names}). Check the file.")

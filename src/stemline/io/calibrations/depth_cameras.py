@@ -26,6 +26,11 @@ def read_named_intrinsics(request: Request) -> Rig:
     """fx, fy, cx and cy by name, or a RealSense's fx, fy, ppx and ppy: as JSON, YAML or `name = value` lines."""
     is_ini = re.search(r"(?im)^[ \t]*fx[ \t]*=", request.text)
     file = Fields(sections_of(request.text)[""]) if is_ini else request.fields
+    if "fx" not in file:  # one level down: the only camera, or the colour one, to which depth is aligned
+        cameras = [name for name in file.values if "fx" in file.part(name)]
+        if len(cameras := [name for name in cameras if len(cameras) == 1 or re.search("colou?r|rgb", name)]) != 1:
+            raise RigError("The file does not hold one camera's fx, fy, cx and cy. Keep the colour camera's alone.")
+        file = Fields(file.values | file.part(cameras[0]).values)
     if other := next((name for name in ("baseline", "bf") if name in file), None):
         raise RigError(f"The file states a {other}, but in no known format. Write the rig as an OpenCV file.")
     centre = (file.number(file.first(f"c{axis}", f"pp{axis}")) for axis in "xy")

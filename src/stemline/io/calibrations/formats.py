@@ -25,11 +25,12 @@ class Format(NamedTuple):
     read: Callable[[Request], Rig]
 
 
+KITTI = Format("KITTI", r"^[ \t]*(P\d|P_rect_\d\d)[ \t]*:[ \t]*[-+\d.e]+[ \t]+[-+\d]", kitti.read_kitti)
 OPENCV = Format("OpenCV", opencv.SIGNATURE, opencv.read_opencv)
 BARE = Format("bare numbers", _BARE_NUMBERS, depth_cameras.read_bare_numbers)
 FORMATS = (  # the first that fits is taken
     Format("stemline", r"stemline_rig_version", opencv.read_own),
-    Format("KITTI", r"^[ \t]*(P\d|P_rect_\d\d)[ \t]*:[ \t]*[-+\d.e]+[ \t]+[-+\d]", kitti.read_kitti),
+    KITTI,
     Format("ROS", r"^[ \t]*(projection_matrix|rectification_matrix|binning_x) *:", ros.read_ros),
     Format("ROS ost.txt", r"^[ \t]*camera matrix[ \t]*$", ros.read_ros_ini),
     Format("Kalibr", r"^cam0 *:[ \t]*(#.*)?$", kalibr.read_kalibr),

@@ -19,15 +19,16 @@ from stemline.io.files import result_file
 
 VERSION = 1
 # What OpenCV's samples and the common tutorials call each part, in lower case and without underscores.
+# Where a file has two spellings, the earlier counts.
 LENS_NAMES = {
-    "K": ("k", "m", "cm", "mtx", "cameramatrix", "intrinsics", "intrinsic", "intrinsicmatrix"),
-    "D": ("d", "dist", "distcoeffs", "distcoeff", "distortion", "distortioncoefficients", "distortioncoeffs"),
+    "K": ("k", "m", "cameramatrix", "cm", "mtx", "intrinsics", "intrinsic", "intrinsicmatrix"),
+    "D": ("d", "distcoeffs", "dist", "distcoeff", "distortion", "distortioncoefficients", "distortioncoeffs"),
     "model": ("distortionmodel", "lensmodel"),
 }
 SIDES = {"": ("",), "1": ("1", "l", "left"), "2": ("2", "r", "right")}
 NAMES = {
-    "R": ("r", "rot", "rotation", "rotationmatrix"),
-    "T": ("t", "trans", "translation", "translationvector"),
+    "R": ("r", "rotation", "rot", "rotationmatrix"),
+    "T": ("t", "translation", "trans", "translationvector"),
     "P1": ("p1", "pl"),
     "P2": ("p2", "pr"),
     "image_width": ("imagewidth", "width"),
@@ -46,7 +47,8 @@ _MEANINGS = {spelling: name for name, spellings in NAMES.items() for spelling in
     for spelling in (stem + mark, mark + stem)
 }
 _TELLING = "|".join("_?".join(spelling) for spelling, name in _MEANINGS.items() if name[0] in "KRT")
-SIGNATURE = rf'(^[ \t]*+|[<"])({_TELLING})("? *:|>| type_id)'
+_NO_SCALAR = r'(?![ \t]*+[-+.\d]|[\s{]*+"?(f[xy]|c[xy]|width|height)\b)'  # as in files that name each number
+SIGNATURE = rf'(^[ \t]*+|[<"])({_TELLING})("? *:{_NO_SCALAR}|>| type_id)'
 # The third and fourth of four terms are a pinhole's slight decentring, or a fisheye's far larger radial terms.
 PINHOLE_DECENTRING, FISHEYE_DECENTRING = 0.005, 0.03
 
@@ -113,8 +115,8 @@ def _merged(request: Request) -> Fields:
     for path, text in request.texts.items():
         sides = re.findall("left|right", path.stem.lower()) if len(request.texts) > 1 else []
         side = {("left",): "1", ("right",): "2"}.get(tuple(sides), "")
-        entries = Fields.of(text).values.items()
-        own = {name: value for key, value in entries if (name := _MEANINGS.get(key.replace("_", "")))}
+        entries = {key.replace("_", ""): value for key, value in Fields.of(text).values.items()}
+        own = {name: entries[spelling] for spelling, name in reversed(_MEANINGS.items()) if spelling in entries}
         for name, value in own.items():
             name += side if name in LENS_NAMES else ""
             if name in parts and not _agree(parts[name], value):

@@ -22,7 +22,6 @@ from stemline.io.calibrations.fields import (
     stated_by,
     too_many_cameras,
 )
-from stemline.io.calibrations.syntax import trees_of
 
 INI_NAMES = {"camera matrix": "k", "distortion": "d", "rectification": "r", "projection": "p"}
 
@@ -47,16 +46,15 @@ def rig_from_camera_infos(left: Mapping[str, Any], right: Mapping[str, Any] | No
 
 
 def read_ros(request: Request) -> Rig:
-    # An echo holds many messages, and the last may be cut short.
-    messages = [re.split(r"(?m)(?<=\S\n)^---", text)[0] for text in request.texts.values()]
-    messages = [re.sub(r"(?m)^(WARNING|A message was lost).*|^[ \t]*%YAML.*\n---", "", text) for text in messages]
-    return rig_of([_camera(Fields(next(iter(trees_of(text)), {}))) for text in messages], request.unit)
+    return rig_of([_camera(_first_message(text)) for text in request.texts.values()], request.unit)
 
 
 def read_ros_ini(request: Request) -> Rig:
     blocks = [block for text in request.texts.values() for block in re.split(r"(?i)\[image\]", text)[1:]]
     entries = [re.findall(r"(?m)^[ \t]*([a-z][a-z ]*)\n([-+.\de\s]*)$", block.lower()) for block in blocks]
     infos = [{INI_NAMES.get(name.strip(), name.strip()): values for name, values in found} for found in entries]
+    for info in infos:  # the calibrator writes four terms only for a fisheye
+        info["distortion_model"] = "equidistant" if len(info.get("d", "").split()) == 4 else "plumb_bob"
     return rig_of([_camera(Fields(info)) for info in infos], request.unit)
 
 
@@ -72,6 +70,12 @@ def rig_of(cameras: Sequence[CameraInfo], unit: str | None) -> Rig:
     size, stated = common_size(left.size, right.size), stated_by(left.projection, step.distance_m)
     doffs_px = float(right.projection[0, 2] - left.projection[0, 2])
     return Rig(left.lens, right.lens, pose, size, stated, doffs_px=doffs_px, quotes_stated=True)
+
+
+def _first_message(text: str) -> Fields:
+    """An echo holds many, after any complaints of its own, and the last may be cut short."""
+    messages = re.split(r"(?m)^---", re.sub(r"(?m)^(WARNING|A message was lost|\ttotal count).*", "", text))
+    return Fields.of(next((message for message in messages if re.search(r"(?im)^ *(camera_matrix|K) *:", message)), ""))
 
 
 def _camera(info: Fields) -> CameraInfo:
