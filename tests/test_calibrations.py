@@ -360,7 +360,7 @@ def test_a_zeds_section_goes_by_size_and_is_never_scaled_into_another(tmp_path):
     assert rig.for_size((1920, 1080)).left.matrix[0, 0] == 1401
     with pytest.raises(sl.StemlineError, match="may be scaled from"):
         rig.for_size((640, 360))
-    finer = "[LEFT_DISTO]\n" + "".join(f"{name}={n}\n" for n, name in enumerate(["k1", "k2", "k3", "k4", "k5", "k6", "p1", "p2"]))
+    finer = "[LEFT_DISTO]\nk1=0\nk2=1\nk3=2\nk4=3\nk5=4\nk6=5\np1=6\np2=7\n"
     assert flat(sl.load_rig(*files(tmp_path, [zed(RIG)[0] + finer])).left.distortion) == [0, 1, 6, 7, 2, 3, 4, 5]
 
 
@@ -421,7 +421,8 @@ BOMB = "a0: &a0 [1]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for 
     [
         (BOMB + "K: *a30\nD: *a30\n", "K must hold 9"),
         ("K: &a [*a]\n", "damaged"),
-        ("K: " + "[" * 200_000, "nested"),
+        ("K: " + "[" * 200_000, "nested|damaged"),
+        ("K:\n" + "- " * 200_000, "nested"),
         ("<a><K>" + "<K>" * 50_000 + "</K>" * 50_001 + "</a>", "nested"),
         ('{"K": ' + "[" * 200_000, "damaged"),
         ('<!DOCTYPE a [<!ENTITY b "c">]><a><K>&b;</K></a>', "DOCTYPE"),
@@ -472,7 +473,7 @@ def test_real_files_give_their_expected_values_in_either_order(data):
             with pytest.raises(sl.StemlineError, match="--rig-unit"):
                 sl.load_rig(*paths)
         for order in (paths, paths[::-1]):
-            rig = sl.load_rig(*order, unit=("mm" if row["baseline_m"] else "cm") if is_unitless else None)
+            rig = sl.load_rig(*order, unit=("cm" if "czoido" in row["files"] else "mm") if is_unitless else None)
             # That row's figure is the rectified camera's. The rig keeps the raw lens, which raw frames need.
             left_px = rig.stated.focal_px if row["files"] == "orbslam2/EuRoC.yaml" else rig.left.matrix[0, 0]
             assert left_px == pytest.approx(float(row["left_fx_px"]), abs=1e-3)

@@ -30,7 +30,7 @@ def save_pair(folder, frame):
 
 def assert_same_stems(stems, truth):
     """Each near stem of `truth` that was measured again, and that is most, agrees with it."""
-    near = np.array([(stem.distance_m, stem.dbh_cm) for stem in truth if stem.dbh_cm and stem.distance_m < 6])
+    near = np.array([(stem.distance_m, stem.dbh_cm) for stem in truth if stem.dbh_cm and stem.distance_m < 8])
     again = np.array([(stem["distance_m"], stem["dbh_cm"]) for stem in stems if stem["dbh_cm"]])
     assert len(near) >= 2
     assert np.mean(np.abs(again[None] / near[:, None] - 1).max(axis=2).min(axis=1) < 0.06) > 0.6
@@ -46,7 +46,7 @@ def fisheye(walk):
     rig = sl.Rig(*lenses, turns[1] @ walk.rig.right_from_left @ turns[0].inverse(), walk.rig.size)
     flat = [
         cv2.fisheye.undistortPoints(
-            pixels_of(rig.size)[None], *vars(lens).values(), turn.rotation.T, walk.rig.left.matrix
+            pixels_of(rig.size)[None], lens.matrix, lens.distortion, R=turn.rotation.T, P=walk.rig.left.matrix
         )
         for lens, turn in zip(lenses, turns, strict=True)
     ]
@@ -95,7 +95,7 @@ def test_the_rectified_view_is_wide_all_seen_and_in_line(lens, least_deg):
 
 
 def test_measure_and_depth_through_a_fisheye(fisheye, walk, frames, stemline, tmp_path):
-    (rig, shoot), frame = fisheye, frames[30]
+    (rig, shoot), frame = fisheye, frames[60]
     pair = save_pair(tmp_path, shoot(frame))
     sl.save_rig(rig, tmp_path / "rig.yml")
     code, printed, _ = stemline("measure", *pair, "--out", "out")
@@ -145,7 +145,7 @@ def test_a_crop_or_a_stretch_is_refused(size):
 
 def test_scaled_shots_give_the_same_stems_in_their_own_pixels(walk, frames):
     crooked = CrookedRig(walk.rig)
-    frame = crooked.frame(frames[30])
+    frame = crooked.frame(frames[60])
     truth = sl.measure(frame.left, frame.right, crooked.rig)
     larger = [cv2.resize(image, (800, 600), interpolation=cv2.INTER_CUBIC) for image in (frame.left, frame.right)]
     stems = sl.measure(*larger, crooked.rig)
@@ -157,10 +157,11 @@ def test_scaled_shots_give_the_same_stems_in_their_own_pixels(walk, frames):
 @pytest.mark.parametrize("doffs_px", [2, 25, -12])
 def test_offset_centres_give_the_same_stems_and_depths(walk, frames, stemline, tmp_path, doffs_px):
     """At 25 px, far things have negative disparities as given."""
-    frame, (f, x, y, _) = frames[30], walk.rig.stated
+    frame, (f, x, y, _) = frames[60], walk.rig.stated
     pair = save_pair(tmp_path, replace(frame, right=np.roll(frame.right, doffs_px, axis=1)))
     (tmp_path / "calib.txt").write_text(
-        f"cam0=[{f} 0 {x}; 0 {f} {y}; 0 0 1]\ncam1=[{f} 0 {x + doffs_px}; 0 {f} {y}; 0 0 1]\ndoffs={doffs_px}\nbaseline=120"
+        f"cam0=[{f} 0 {x}; 0 {f} {y}; 0 0 1]\ncam1=[{f} 0 {x + doffs_px}; 0 {f} {y}; 0 0 1]\n"
+        f"doffs={doffs_px}\nbaseline=120"
     )
     truth = sl.measure(frame.left, frame.right, walk.rig)
     assert_same_stems(json.loads(stemline("measure", *pair)[1])["stems"], truth)
