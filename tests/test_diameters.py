@@ -17,7 +17,6 @@ from stemline.forest.diameters import _is_sure
 from stemline.forest.edges import OUTLINE
 from stemline.forest.ground import Ground, uphill_rise
 from stemline.forest.strips import BANDS
-from stemline.io import opencv_calibration
 from stemline.motion.calibration import Calibration
 from stemline.scoring.trees import pair_stems
 from stemline.simulate.walk import aim
@@ -235,7 +234,7 @@ def test_measure_command_on_folders_goes_on_past_a_bad_pair(walk, frames, stemli
     (tmp_path / "right/000001.png").write_text("no image")
     code, _, complaint = stemline("measure", "left", "right")
     assert (code, "--rig" in complaint) == (1, True)
-    opencv_calibration.write(tmp_path / "rig.yml", walk.rig)
+    sl.save_rig(walk.rig, tmp_path / "rig.yml")
     code, printed, complaint = stemline("measure", "left", "right", "--out", "out")
     shots = [json.loads(line) for line in printed.splitlines()]
     assert (code, len(shots), "000001.png is damaged" in complaint) == (1, 2, True)
