@@ -46,7 +46,9 @@ def sections_of(text: str) -> dict[str, dict[str, str]]:
         line = line.partition("#")[0].strip()
         if line.startswith("["):
             section = sections.setdefault(line.strip("[] "), {})
-        elif (found := re.match(r"(\w+)\s*[=:](.*)", line)) and section.setdefault(found[1], found[2]) != found[2]:
+        elif (found := re.match(r"(\w+)\s*[=:](.*)", line.replace('"', ""))) and section.setdefault(
+            found[1], found[2]
+        ) != found[2]:
             raise RigError(f"{found[1]} is given twice, with different values. Keep one.")
     return sections
 

@@ -19,7 +19,8 @@ SIZES = {
 
 def read_zed(request: Request) -> Rig:
     conf = Fields(sections_of(request.text))
-    return with_modes([_rig(conf, mode, request.unit) for mode in SIZES if f"LEFT_CAM_{mode}" in conf])
+    modes = [mode for mode in SIZES if f"LEFT_CAM_{mode}" in conf and conf.part(f"LEFT_CAM_{mode}").number("fx")]
+    return with_modes([_rig(conf, mode, request.unit) for mode in modes])
 
 
 def _rig(conf: Fields, mode: str, unit: str | None) -> Rig:
