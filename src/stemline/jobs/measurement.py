@@ -15,7 +15,7 @@ from stemline.forest.settings import ShotSettings
 from stemline.forest.shots import Stem, measure
 from stemline.io.calibrations import find_calibration, load_rig
 from stemline.io.files import require, results_folder
-from stemline.io.images import list_images, read_image, write_image
+from stemline.io.images import read_image, write_image
 from stemline.io.recordings import open_recording
 from stemline.io.tables import write_table
 from stemline.views.measurements import draw_measurements
@@ -66,15 +66,18 @@ def _pairs_and_rig(
         raise InputError(f"Of {left} and {right}, only one is a folder. Give two images, or two folders.")
     if left.samefile(right):
         raise InputError(f"{left} is given for both cameras. Give the right camera's own.")
-    if not (rig_files := rig_files or find_calibration(left, True)):
+    rig_files = rig_files or find_calibration(left, True)
+    if not rig_files and left.is_file() and left.parent != right.parent:  # one shot of a recording's two folders
+        rig_files = find_calibration(left.parent, True)
+    if not rig_files:
         raise RigError(f"Diameters need the cameras' calibration, and none lies beside {left}. Give one with --rig.")
     if not left.is_dir():
         return [(left, right)], load_rig(*rig_files, unit=rig_unit, size=size_of(read_image(left)))
-    rig = open_recording(left, right, rig=list(rig_files), rig_unit=rig_unit).rig  # it checks that the files pair up
-    assert rig is not None
-    if not (pairs := list(zip(list_images(left), list_images(right), strict=True))):
+    recording = open_recording(left, right, rig=list(rig_files), rig_unit=rig_unit)
+    assert recording.rig is not None
+    if not (pairs := [(files[0], files[1]) for files in recording.files]):
         raise InputError(f"{left} holds no images. Check the path.")
-    return pairs, rig
+    return pairs, recording.rig
 
 
 def _describe(stem: Stem) -> dict[str, Any]:

@@ -77,7 +77,7 @@ class Rectifier:
         """
         rectifier = Rectifier(rig.require_pair(), size_of(left))
         left, right = as_grey(left), as_grey(right)
-        left_px, right_px, _ = corners = rectifier._in_view(_refined(left, right, *match_features(left, right)))
+        left_px, right_px, _ = corners = rectifier._in_view(refined_matches(left, right, *match_features(left, right)))
         if len(left_px) < FEWEST_MATCHES:
             return None
         as_shot, doffs = _Fit.of(left_px, right_px), (rectifier.rig.doffs_px, 0)
@@ -112,7 +112,7 @@ class Rectifier:
 
     def mend_for(self, left: np.ndarray, right: np.ndarray) -> Mend | None:
         """What lines up the rows of another pair as shot, in grey. None if it shows too little."""
-        corners = self._in_view(_refined(left, right, *match_features(left, right)))
+        corners = self._in_view(refined_matches(left, right, *match_features(left, right)))
         return self._mend_from(left, right, corners) if len(corners[0]) >= FEWEST_MATCHES else None
 
     def left(self, image: np.ndarray, nearest: bool = False) -> np.ndarray:
@@ -189,7 +189,7 @@ class Rectifier:
         return cv2.remap(image, *self._maps[side], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
     def _mend_from(self, left: np.ndarray, right: np.ndarray, corners: _Matches) -> Mend:
-        everywhere = self._in_view(_refined(left, right, *match_grid(left, right, *corners[:2])))
+        everywhere = self._in_view(refined_matches(left, right, *match_grid(left, right, *corners[:2])))
         left_px, right_px, variance = everywhere if len(everywhere[0]) >= 3 * FEWEST_MATCHES else corners
         return mend_rows(self.rectified_pixels(left_px, 0), self.rectified_pixels(right_px, 1), variance, self.pinhole)
 
@@ -204,7 +204,7 @@ class Rectifier:
         return _Fit.of(self.rectified_pixels(left_px, 0), self.rectified_pixels(right_px, 1))
 
 
-def _refined(left: np.ndarray, right: np.ndarray, left_px: np.ndarray, rough_px: np.ndarray) -> _Matches:
+def refined_matches(left: np.ndarray, right: np.ndarray, left_px: np.ndarray, rough_px: np.ndarray) -> _Matches:
     """The matches that hold, to a fraction of a pixel."""
     right_px, variance = refine_matches(smoothed(left), smoothed(right), left_px, rough_px, reach_px=6)
     good = np.isfinite(variance[:, 1]) & (np.abs(right_px - rough_px).max(axis=1) < 4)
