@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from stemline.io.newest import NewestFrames
     from stemline.io.parts import load_part, save_part
     from stemline.io.recordings import open_recording
+    from stemline.jobs.calibrating import calibrate
     from stemline.line.counter import Counter
     from stemline.line.events import CountSettings
     from stemline.line.finder import Finder
@@ -65,6 +66,7 @@ __all__ = [
     "SurveySettings",
     "Tracker",
     "TreeList",
+    "calibrate",
     "disparity",
     "lay_out",
     "load_part",
@@ -107,6 +109,7 @@ _HOMES = {
     "SurveySettings": "forest.settings",
     "Tracker": "tracking.tracker",
     "TreeList": "forest.tree_list",
+    "calibrate": "jobs.calibrating",
     "disparity": "stereo.matching",
     "lay_out": "forest.stand",
     "load_part": "io.parts",

@@ -16,6 +16,7 @@ from stemline.io.addresses import hide_logins
 # Each is a module here, with a function of its name or with an `app` of subcommands, and perhaps its own `Parser`.
 COMMANDS = [
     "demo",
+    "calibrate",
     "survey",
     "recompute",
     "join",

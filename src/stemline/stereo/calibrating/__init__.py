@@ -1,0 +1,1 @@
+"""From pictures of a chessboard or a ChArUco board to a rig."""
