@@ -33,6 +33,8 @@ class Frame:
             check_pair(self.left, self.right)
         if self.depth_m is not None:
             check_depth(self.depth_m, size_of(self.left))
+        if (pose := self.world_from_camera) is not None and not (isinstance(pose, Pose) and pose.is_rigid):
+            raise InputError("A frame's pose must be a Pose: a rotation and a shift. Make one with Pose.from_matrix.")
         if not np.isfinite(self.time_s):
             raise InputError(f"A frame's time must be a number of seconds, not {self.time_s}.")
 

@@ -46,6 +46,12 @@ class Pose:
         return Pose(rotation, -(rotation @ self.translation))
 
     @property
+    def is_rigid(self) -> bool:
+        rotation = self.rotation
+        is_turn = np.abs(rotation @ rotation.T - np.eye(3)).max() < 1e-2 and np.linalg.det(rotation) > 0
+        return bool(is_turn and np.isfinite(self.translation).all())
+
+    @property
     def distance_m(self) -> float:
         return float(np.sqrt(self.translation @ self.translation))
 

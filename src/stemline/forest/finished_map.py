@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stemline.forest.doubles import once_each
+from stemline.forest.given_path import GivenPath
 from stemline.forest.listing import breast_points, is_listed, is_stem
 from stemline.forest.loose_ends import tie_loose_ends
 from stemline.forest.memory import Memory
@@ -24,9 +25,10 @@ class FinishedMap(NamedTuple):
     stems: np.ndarray  # those that are listed, by id
     points_m: np.ndarray  # at breast height
     groups: np.ndarray  # of the segments that they were seen in
+    turned_rad: float  # by which given poses had to be levelled
 
 
-def finish(memory: Memory, route: Route, settings: SurveySettings) -> FinishedMap:
+def finish(memory: Memory, route: Route, settings: SurveySettings, given: GivenPath, up_sd_rad: float) -> FinishedMap:
     """It changes `route`, and leaves `memory` as it is."""
     stems, visits = memory.stems(), memory.visits()
     stems = stems[is_stem(stems, settings.min_sightings)]
@@ -46,17 +48,27 @@ def finish(memory: Memory, route: Route, settings: SurveySettings) -> FinishedMa
     stems["segment"] = visits["segment"][first_visits]
 
     visits = np.concatenate([visits, tie_loose_ends(route, visits, memory.last_views())])
-    poses, points_m = _refined(route, visits, settings.breast_height_m)
-    groups = route.groups()[stems["segment"]]
+    refined = _refined(route, visits, settings.breast_height_m)
+    poses, points_m, turned_rad = refined.poses, refined.points_m, 0.0
+    groups, frame_groups = route.groups()[stems["segment"]], route.groups()[route.frames()["segment"].astype(int)]
+    if given:
+        followed = given.follow(poses, refined.node_of_frame, frame_groups, up_sd_rad)
+        poses, points_m = followed.poses, followed.points(points_m, refined.stem_of_visit, refined.node_of_visit)
+        groups, frame_groups, turned_rad = followed.groups(groups), followed.groups(frame_groups), followed.turned_rad
     if settings.method != "paper":
         listed[listed] = once_each(stems["landmark"][listed], points_m[listed], groups[listed])
-    return FinishedMap(
-        poses, route.groups()[route.frames()["segment"].astype(int)], stems[listed], points_m[listed], groups[listed]
-    )
+    return FinishedMap(poses, frame_groups, stems[listed], points_m[listed], groups[listed], turned_rad)
 
 
-def _refined(route: Route, visits: np.ndarray, breast_height_m: float) -> tuple[np.ndarray, np.ndarray]:
-    """Every frame's pose, and the visited stems' points in the order of their ids."""
+class _Refined(NamedTuple):
+    poses: np.ndarray  # one a frame
+    points_m: np.ndarray  # of the visited stems, in the order of their ids
+    node_of_frame: np.ndarray
+    node_of_visit: np.ndarray
+    stem_of_visit: np.ndarray
+
+
+def _refined(route: Route, visits: np.ndarray, breast_height_m: float) -> _Refined:
     frames, to_map = route.frames(), route.map_from_worlds()
     numbers = frames["segment"].astype(int)
     poses = to_map[numbers, :3, :3] @ frames["pose"]
@@ -86,8 +98,8 @@ def _refined(route: Route, visits: np.ndarray, breast_height_m: float) -> tuple[
             corrections[own, :3, 3] += shift
             points_m[stems] += shift
 
+    before = np.searchsorted(at, np.arange(len(frames)), "right") - 1
     if len(frames):
-        before = np.searchsorted(at, np.arange(len(frames)), "right") - 1
         after = np.minimum(before + 1, len(at) - 1)
         after = np.where(nodes.begins[after], before, after)
         share = (along_m - along_m[at][before]) / np.maximum(along_m[at][after] - along_m[at][before], 1e-9)
@@ -95,7 +107,7 @@ def _refined(route: Route, visits: np.ndarray, breast_height_m: float) -> tuple[
         poses = blend[:, :3, :3] @ poses
         poses[:, :, 3] += blend[:, :3, 3]
         bridge(poses, frames["lost"] > 0)
-    return poses, points_m
+    return _Refined(poses, points_m, before, node_of_visit, stem_of_visit)
 
 
 def _on_map(visits: np.ndarray, to_map: np.ndarray, breast_height_m: float) -> tuple[np.ndarray, ...]:

@@ -71,6 +71,12 @@ class Route:
                 )
                 self.segments[number].settle(segment.level)
 
+    def move(self, level_move: Pose) -> None:
+        """Lay the whole route elsewhere on the map."""
+        for segment in self.segments:
+            segment.map_from_start = level_move @ segment.map_from_start
+            segment.settle(segment.level)
+
     def on_map(self, points_m: np.ndarray, segments: np.ndarray) -> np.ndarray:
         """(N, 3) points, each from the odometry's frame in its segment."""
         if len(self.segments) == 1:

@@ -5,9 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from stemline.core.pose import Pose
+from stemline.core.state import State
 from stemline.detector.network import Findings
 from stemline.forest.doubles import once_each
 from stemline.forest.finished_map import FinishedMap, finish
+from stemline.forest.given_path import GivenPath, level_move_onto
 from stemline.forest.ground import CELL_M, REACH_M, Ground
 from stemline.forest.landmarks import Landmarks, PaperLandmarks
 from stemline.forest.listing import as_trees, breast_points, is_listed
@@ -39,6 +41,7 @@ class StemMap:
         self.landmarks = (PaperLandmarks if settings.method == "paper" else Landmarks)(settings.range_m)
         self._memory = Memory(self.landmarks, self._route, settings.min_sightings, settings.method != "paper")
         self.tracker = self._memory.tracker
+        self._given = GivenPath()
         self._finished: FinishedMap | None = None
 
     def add_ground(self, step: Step) -> None:
@@ -71,9 +74,15 @@ class StemMap:
         self.landmarks.upright.add(sightings, step.keyframe.pinhole, step.world_from_rectified)
         self._route.segments[-1].settle(self.landmarks.upright.level_from_world())
 
-    def place(self, step: Step) -> Pose:
+    def place(self, step: Step, given: Pose | None = None) -> Pose:
         """Add a frame to the path, once the tracker has taken it, and give its pose on the map as it is now."""
         self._finished = None
+        if given and step.state is State.TRACKED:
+            if not self._given:
+                self._route.move(
+                    level_move_onto(given, self._route.segments[-1].map_from_world @ step.world_from_camera)
+                )
+            self._given.add(len(self._route), given)
         self._route.add(step, self.landmarks.walked_m)
         if step.keyframe:
             self._memory.update(step.world_from_rectified.translation)
@@ -104,9 +113,21 @@ class StemMap:
         return self._finish().frame_groups
 
     def trees(self) -> list[Tree]:
-        _, _, stems, points_m, groups = self._finish()
+        _, _, stems, points_m, groups, _ = self._finish()
         return as_trees(stems, points_m, groups == 0, self._settings.min_sightings, self._species)
 
+    def warnings(self) -> list[str]:
+        if self._given and (turned_rad := self._finish().turned_rad):
+            return [
+                f"The poses' z axis is {np.degrees(turned_rad):.0f} degrees from the stems' up. The results are in the "
+                "poses' frame, turned that far about its origin so that z is up."
+            ]
+        if not self._given and not self.landmarks.upright.sightings:
+            return ["No stem showed which way is up, so z is the first frame's up."]
+        return []
+
     def _finish(self) -> FinishedMap:
-        self._finished = self._finished or finish(self._memory, self._route.copy(), self._settings)
+        self._finished = self._finished or finish(
+            self._memory, self._route.copy(), self._settings, self._given, self.landmarks.upright.sd_rad
+        )
         return self._finished

@@ -124,7 +124,7 @@ class _Stereo:
 
         # A guessed pose places nothing. A keyframe that begins a new segment needs no pose but its own.
         tracks = self.tracker.update(sightings, step) if step.state is State.TRACKED or step.keyframe else []
-        pose = self._map.place(step)
+        pose = self._map.place(step, frame.world_from_camera)
         view = View(pose, _as_shot(tracks, rectifier), step.state, False, [], self._seen.so_far_m2)
         if rectifier and step.keyframe:
             in_view = self._map.in_view()
@@ -151,10 +151,7 @@ class _Stereo:
         return self._seen.polygon(self.trajectory(), self._map.groups(), _places(self._map.trees()))
 
     def warnings(self) -> list[str]:
-        warnings = self._odometry.warnings
-        if not self._map.landmarks.upright.sightings:
-            warnings.append("No stem showed which way is up, so z is the first frame's up.")
-        return warnings
+        return self._odometry.warnings + self._map.warnings()
 
 
 class _OneCamera:

@@ -38,10 +38,14 @@ class Upright:
         self.sightings += used
 
     def level_from_world(self) -> Pose:
-        """The least turn that makes `up` the z axis."""
-        x, y, z = self.up.tolist()
-        sine = (x * x + y * y) ** 0.5
-        return Pose.from_rotvec(np.array([y, -x, 0]) * (np.arctan2(sine, z) / max(sine, 1e-12)))
+        return levelling(self.up)
+
+
+def levelling(up: np.ndarray) -> Pose:
+    """The least turn that makes `up` the z axis."""
+    x, y, z = up.tolist()
+    sine = (x * x + y * y) ** 0.5
+    return Pose.from_rotvec((np.array([y, -x, 0]) / sine if sine else np.eye(3)[0]) * np.arctan2(sine, z))
 
 
 @kernel

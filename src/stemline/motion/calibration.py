@@ -48,6 +48,7 @@ class Calibration(NamedTuple):
 
 
 UNCHECKED = Calibration(0.0, 1.0, 0.0, 0.0, 0.1)
+DEPTH_CAMERA = Calibration(0.0, 0.1, 0.05, 0.0, 0.01)  # taken on trust, and good to about 2% at 5 m
 
 
 class _Mean(NamedTuple):

@@ -57,8 +57,9 @@ class Faults(NamedTuple):
 class RightView(NamedTuple):
     sharp: np.ndarray
     smooth: np.ndarray
-    aside_share: float  # how far right of its place the camera stood, for shooting late, in baselines
-    ahead_share: float  # and how far ahead
+    aside_share: float = 0.0  # how far right of its place the camera stood, for shooting late, in baselines
+    ahead_share: float = 0.0  # and how far ahead
+    disparity: np.ndarray | None = None  # where it is known without matching
 
 
 def pyramid_of(grey: np.ndarray) -> list[np.ndarray]:
@@ -88,8 +89,10 @@ class Keyframe:
         self.pinhole, self._block_px = pinhole, max(round((left.size / BLOCKS) ** 0.5), 4)
         self.left, self._small, self.offset_px = pyramid[0], pyramid[-2], offset_px
         self.sharp_left, self.sharp_right, self.right = left, right.sharp, right.smooth
-        self.disparity = disparity(
-            left, self.sharp_right, disparity_range(pinhole, settings.nearest_m), settings.device
+        self.disparity = (
+            disparity(left, right.sharp, disparity_range(pinhole, settings.nearest_m), settings.device)
+            if right.disparity is None
+            else right.disparity
         )
         if right.aside_share or right.ahead_share:
             self.sharp_right = step_back(right.sharp, self.disparity, right.aside_share, right.ahead_share, pinhole)

@@ -1,4 +1,4 @@
-"""Where a stereo camera is, frame by frame."""
+"""Where a stereo or depth camera is, frame by frame."""
 
 from copy import copy
 from dataclasses import dataclass, replace
@@ -10,11 +10,14 @@ from stemline.core.frame import Frame, FrameOrder, as_grey, size_of
 from stemline.core.pose import Pose
 from stemline.core.rig import Rig
 from stemline.core.state import State
-from stemline.motion.calibration import UNCHECKED, Calibrator
-from stemline.motion.keyframe import Alignment, Keyframe, pyramid_of
+from stemline.motion.calibration import DEPTH_CAMERA, UNCHECKED, Calibrator
+from stemline.motion.guide import Guide
+from stemline.motion.keyframe import Alignment, Keyframe, RightView, pyramid_of
 from stemline.motion.mask import Mask, check_mask
 from stemline.motion.settings import KeyframeSettings
 from stemline.stereo.rectify import Rectifier
+from stemline.stereo.subpixel import smoothed
+from stemline.stereo.twin import Twin, view_from_right
 
 # x right, y ahead and z up, as the first camera sees them.
 WORLD_FROM_FIRST_CAMERA = Pose(np.array([[1.0, 0, 0], [0, 0, 1], [0, -1, 0]]), np.zeros(3))
@@ -54,7 +57,7 @@ class Odometry:
 
     def __init__(self, rig: Rig, settings: KeyframeSettings | None = None, mask: np.ndarray | None = None) -> None:
         if not isinstance(rig, Rig):
-            raise InputError("Odometry needs a stereo rig. Load one with load_rig.")
+            raise InputError("Odometry needs a rig. Load one with load_rig.")
         if mask is not None:
             check_mask(mask, None)
         self._mask_as_shot = mask
@@ -63,7 +66,9 @@ class Odometry:
         self.calibration = UNCHECKED
         self.rig, self.settings = rig, settings or KeyframeSettings()
         self.rectifier: Rectifier | None = None  # known from the first pair that shows enough
-        self._order = FrameOrder()
+        self._twin: Twin | None = None  # where frames bring their depth
+        self._order, self._guide = FrameOrder(), Guide()
+        self._alignment: Alignment | None = None  # of the last frame, if its image gave its pose
         self._keyframe: Keyframe | None = None
         self._world_from_keyframe = self._pose = WORLD_FROM_FIRST_CAMERA
         self._keyframe_time_s = self._pose_time_s = 0.0
@@ -74,11 +79,11 @@ class Odometry:
     @property
     def warnings(self) -> list[str]:
         """What the user should know about the rig."""
-        if self._calibrator:
-            return self._calibrator.warnings
-        return (
-            self.rectifier.warnings if self.rectifier else ["No frame showed enough for the two cameras to be matched."]
-        )
+        if self._twin and not self._keyframe:
+            return ["No frame had enough depth and texture to start from."]
+        if self.rectifier is None:
+            return ["No frame showed enough for the two cameras to be matched."]
+        return (self._calibrator or self.rectifier).warnings + self._guide.warnings
 
     def update(self, frame: Frame) -> Step:
         step = self.follow(frame)
@@ -86,13 +91,8 @@ class Odometry:
 
     def follow(self, frame: Frame) -> Step:
         """The first half of `update`. A caller can start other work between the halves."""
-        if frame.right is None:
-            raise InputError("This frame has no right image, but the rig is a stereo pair. Give both, or no rig.")
-        self._order.admit(frame)
-        if self._mask_as_shot is not None and self._mask is None:
-            check_mask(self._mask_as_shot, size_of(frame.left))
-        self._frame = frame
-        self.rectifier = self.rectifier or self._choose_rectifier(frame.left, frame.right)
+        self._admit(frame)
+        self.rectifier = self.rectifier or self._choose_rectifier(frame)
         if self.rectifier is None:
             return self._step(self._pose, State.LOST, False)
         self._left = self.rectifier.left(as_grey(frame.left))
@@ -104,36 +104,31 @@ class Odometry:
         if self._keyframe is None:
             return self._step(self._pose @ self.rectifier.rectified_from_camera.inverse(), State.LOST, True)
 
-        guess = self._coast(frame.time_s)
-        if is_blank:
-            return self._step(guess, State.LOST, False)
-        alignment = self._align(self._keyframe, guess.inverse() @ self._world_from_keyframe)
-        if alignment is None:
-            self._failures += 1
-            return self._step(guess, State.LOST, self._failures >= TRIES_BEFORE_RESTART)
-        self._alignment = alignment
-        self._accept(self._world_from_keyframe @ alignment.current_from_keyframe.inverse(), frame.time_s)
-        return self._step(self._pose, State.TRACKED, self._is_stale(alignment))
+        guess, guided = self._coast(frame.time_s), self._guide.expected(frame.world_from_camera)
+        self._alignment = None if is_blank else self._align(self._keyframe, guess.inverse() @ self._world_from_keyframe)
+        if self._alignment:
+            self._accept(self._world_from_keyframe @ self._alignment.current_from_keyframe.inverse(), frame.time_s)
+            step = self._step(self._pose, State.TRACKED, self._is_stale(self._alignment))
+            self._guide.seen(step.world_from_camera, frame.world_from_camera)
+            return step
+        if guided:
+            self._accept(guided @ self.rectifier.rectified_from_camera.inverse(), frame.time_s)
+            return self._step(self._pose, State.TRACKED, not is_blank)
+        self._failures += not is_blank
+        return self._step(guess, State.LOST, not is_blank and self._failures >= TRIES_BEFORE_RESTART)
 
     def add_keyframe(self, step: Step) -> Step:
-        """The second half of `update`. A pair without enough depth leaves the old keyframe in place."""
-        assert self.rectifier is not None and self._frame.right is not None
-        pinhole, right = self.rectifier.pinhole, self.rectifier.right_as_calibrated(as_grey(self._frame.right))
-        calibrator = copy(self._calibrator) or Calibrator(pinhole, self.rectifier.mend)
-        pose = step.world_from_rectified
-        if self._keyframe and step.state is State.TRACKED:
-            velocity_m_s = np.zeros(3) if self._velocity is None else self._velocity[1]
-            view, moved = calibrator.learn(self._keyframe, self._pyramid, right, self._alignment, velocity_m_s)
-            pose = self._world_from_keyframe @ moved.inverse()
-        else:
-            if self._keyframe:
-                calibrator.restart(self.rectifier.mend_for(as_grey(self._frame.left), as_grey(self._frame.right)))
-            view = calibrator.mended(right)
-        calibration = calibrator.calibration
+        """The second half of `update`. A frame without enough depth leaves the old keyframe in place."""
+        assert self.rectifier is not None
+        calibrator, view, pose = self._right_view(self.rectifier, step.world_from_rectified)
+        calibration, pinhole = calibrator.calibration if calibrator else DEPTH_CAMERA, self.rectifier.pinhole
         keyframe = Keyframe(self._left, view, self._pyramid, pinhole, self.settings, self._mask, calibration.offset_px)
         if not keyframe.is_usable:
             return step
         self._calibrator, self.calibration, step = calibrator, calibration, self._step(pose, step.state, True)
+        if step.state is State.LOST:
+            self._guide.restart()
+            self._guide.seen(step.world_from_camera, self._frame.world_from_camera)
         if self._keyframe is None:
             step = replace(step, state=State.TRACKED)  # the origin, by definition
         elif step.state is State.LOST:
@@ -147,8 +142,40 @@ class Odometry:
         self._keyframe_time_s = self._pose_time_s = self._frame.time_s
         return replace(step, segment=self._segment, keyframe=keyframe)
 
-    def _choose_rectifier(self, left: np.ndarray, right: np.ndarray) -> Rectifier | None:
+    def _admit(self, frame: Frame) -> None:
+        if frame.depth_m is None and (self.rig.is_single or self._twin):
+            raise InputError("This frame has no depth, which one camera needs. Give Frame.depth_m, or no rig.")
+        if frame.right is None and (frame.depth_m is None or (self.rectifier and not self._twin)):
+            raise InputError("This frame has no right image, but the rig is a stereo pair. Give both, or no rig.")
+        self._order.admit(frame)
+        if self._mask_as_shot is not None and self._mask is None:
+            check_mask(self._mask_as_shot, size_of(frame.left))
+        self._frame = frame
+
+    def _right_view(self, rectifier: Rectifier, pose: Pose) -> tuple[Calibrator | None, RightView, Pose]:
+        """With what this frame teaches of a stereo rig, and `pose` as corrected for that."""
+        frame = self._frame
+        if self._twin and frame.depth_m is not None:
+            disparity = self._twin.disparity(frame.depth_m)
+            right = view_from_right(self._left, disparity)
+            return None, RightView(right, smoothed(right), disparity=disparity), pose
+        assert frame.right is not None
+        right = rectifier.right_as_calibrated(as_grey(frame.right))
+        calibrator = copy(self._calibrator) or Calibrator(rectifier.pinhole, rectifier.mend)
+        if self._keyframe and self._alignment:
+            velocity_m_s = np.zeros(3) if self._velocity is None else self._velocity[1]
+            view, moved = calibrator.learn(self._keyframe, self._pyramid, right, self._alignment, velocity_m_s)
+            return calibrator, view, self._world_from_keyframe @ moved.inverse()
+        if self._keyframe:
+            calibrator.restart(rectifier.mend_for(as_grey(frame.left), as_grey(frame.right)))
+        return calibrator, calibrator.mended(right), pose
+
+    def _choose_rectifier(self, frame: Frame) -> Rectifier | None:
         """A scene can have enough texture to align but too few corners to judge; then the calibration is trusted."""
+        left, right = frame.left, frame.right
+        if right is None or self.rig.is_single:
+            self._twin = Twin(only := Rectifier(self.rig, size_of(left)))
+            return only
         rectifier = Rectifier.for_pair(self.rig, left, right)
         if rectifier is None and min(pyramid_of(as_grey(image))[-1].std() for image in (left, right)) > CLEAR_CONTRAST:
             self._undecided += 1
