@@ -292,16 +292,22 @@ def _block(points: np.ndarray, point: int, pinhole: Pinhole, block_px: int) -> t
 
 @kernel
 def block_votes(
-    points: np.ndarray, image: np.ndarray, disparity: np.ndarray, pinhole: Pinhole, pose: np.ndarray, block_px: int
+    points: np.ndarray,
+    image: np.ndarray,
+    level: int,
+    disparity: np.ndarray,
+    pinhole: Pinhole,
+    pose: np.ndarray,
+    block_px: int,
 ) -> np.ndarray:
-    """For each block of the keyframe: how many of its full-size points are in view under `pose`, and how many agree.
+    """For each block of the keyframe: how many of one level's points are in view under `pose`, and how many agree.
 
     Where the image's `disparity` is given (it may be empty), points that something nearer hides are not in view.
     """
     count = points.shape[1]
     seen, residuals = np.empty(count, np.float32), np.empty(count, np.float32)
     trust, weights = np.full(count, UNJUDGED, np.float32), np.empty(count, np.float32)
-    _sample(points, image, 0, pinhole, pose, seen)
+    _sample(points, image, level, pinhole, pose, seen)
     for point in range(count if disparity.size else 0):
         if seen[point] >= 0:
             ray = (float(points[RAY_X, point]), float(points[RAY_Y, point]), 1.0)
@@ -311,8 +317,10 @@ def block_votes(
             if there > 1.2 * scale * pinhole.baseline_m * points[INVERSE_DEPTH, point] + 1:
                 seen[point] = -1
     for _ in range(3):  # the exposure settles as trust moves off what disagrees
-        _compare(points, 0, seen, trust, residuals, weights)
-    votes = np.zeros((image.shape[0] // block_px + 1, image.shape[1] // block_px + 1, 2), np.float32)
+        _compare(points, level, seen, trust, residuals, weights)
+    votes = np.zeros(
+        ((image.shape[0] << level) // block_px + 1, (image.shape[1] << level) // block_px + 1, 2), np.float32
+    )
     for point in range(count):
         if seen[point] >= 0:
             row, column = _block(points, point, pinhole, block_px)

@@ -21,6 +21,7 @@ OWN_BIAS_PX = 0.015  # of the offset that a walk finds on a perfect rig
 STRETCH_BIAS, BEND_BIAS = 0.1, 0.04  # more for each pixel of these in the rows: such a lens misleads along them too
 SETTLED_PX, SETTLED_KEYFRAMES = 0.015, 3  # known this well, the offset is measured only this often
 LEAST_ADVANCE_M = 0.04  # sideways, an offset looks exactly like a turn
+NEAREST_LESSON_M = 1.5  # nearer things hardly feel an offset, and a slight error in the motion would pass for one
 ROUGH_PX = 0.15
 REMENDING_DOUBT = 0.15  # of a change in the mend: what was measured through the old one is this rough
 LEAST_JUMP_PX = 0.1
@@ -133,14 +134,19 @@ class Calibrator:
         right: np.ndarray,
         alignment: Alignment,
         velocity_m_s: np.ndarray,
+        is_leap: bool,
     ) -> tuple[RightView, Pose]:
         """`mended`, after learning from the motion since `earlier`; and that motion, corrected if the rig misled it.
 
-        `velocity_m_s` is in the camera's frame.
+        `velocity_m_s` is in the camera's frame. Over a leap, a lens's small errors would pass for a rolling shutter.
         """
         moved = alignment.current_from_keyframe
+        if earlier.foreground_m < NEAREST_LESSON_M:
+            return self.mended(right), moved
         self._keyframes, self._velocity_m_s, removed_px = self._keyframes + 1, velocity_m_s, self._mend.offset_px
         faults = self._measure_offset(earlier, pyramid, Faults(moved, 0.0, self._offset.px - removed_px, np.inf))
+        if math.isfinite(faults.offset_sd_px) and not is_leap:
+            self._skew_px = self._skew_px.including(min(faults.skew_px, 8 * ROLLING_SKEW_PX))
         if faults.offset_sd_px < ROUGH_PX and (abs(self._offset.px - removed_px) > ROUGH_PX or self._is_rolling):
             moved = faults.current_from_keyframe
         before, view = self._mend, self.mended(right)
@@ -167,7 +173,6 @@ class Calibrator:
         if not found.offset_sd_px < LARGE_PX:
             return guess
         self._offset = self._offset.measured(found.offset_px - guess.offset_px, found.offset_sd_px)
-        self._skew_px = self._skew_px.including(min(found.skew_px, 8 * ROLLING_SKEW_PX))
         return found
 
     def _follow(self, probed: Probed) -> bool:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from stemline.core.compute import quantile
 from stemline.core.pose import Pose
 from stemline.core.rig import Pinhole
 from stemline.motion.alignment import (
@@ -36,6 +37,8 @@ BLOCK_AGREEMENT = 0.55
 LEAST_STILL_SHARE = 0.35
 LEAST_OVERLAP = 0.15
 STIFFNESS = 1e5
+MOST_SETTLING_ROUNDS, AT_REST = 12, 1e-4
+BLURRED_LEVEL = 2
 
 
 class Alignment(NamedTuple):
@@ -113,6 +116,14 @@ class Keyframe:
     def is_usable(self) -> bool:
         return self._points[0].shape[1] >= FEWEST_POINTS
 
+    @property
+    def foreground_m(self) -> float:
+        """A quarter of the points are nearer than this. 0 if what fills the bottom of the view is too near to match."""
+        bottom = np.s_[-len(self.disparity) // 3 :: 4, ::4]
+        if np.mean(np.isnan(self.disparity[bottom]) & ~(self.mask[bottom] if self.mask.size else np.False_)) > 2 / 3:
+            return 0.0
+        return 1 / max(quantile(self._points[0][INVERSE_DEPTH, ::8].astype(float), 0.75), 1e-6)
+
     def align(
         self,
         pyramid: list[np.ndarray],
@@ -131,6 +142,23 @@ class Keyframe:
             stiffness = STIFFNESS if steady and level >= 2 else 0.0
             align_level(points[level], pyramid[level], level, self.pinhole, pose, stiffness)
         return self._judge(pyramid[0], Pose.from_matrix(pose))
+
+    def settle(self, pyramid: list[np.ndarray], guess: Pose, coarsest: int = 0) -> Alignment:
+        """`align`, and on at full size until it rests. Over a long step the usual few rounds stop short."""
+        pose = self.align(pyramid, guess, coarsest).current_from_keyframe.as_matrix()[:3]
+        for _ in range(MOST_SETTLING_ROUNDS):
+            before = pose.copy()
+            align_level(self._points[0], pyramid[0], 0, self.pinhole, pose, 0.0)
+            if np.abs(pose - before).max() < AT_REST:
+                break
+        return self._judge(pyramid[0], Pose.from_matrix(pose))
+
+    def through_blur(self, pyramid: list[np.ndarray], guess: Pose) -> Alignment:
+        """Aligned and judged at a quarter of the size, where a blurred frame looks like a sharp one."""
+        pose, finest = guess.as_matrix()[:3], min(BLURRED_LEVEL, len(pyramid) - 1)
+        for level in reversed(range(finest, len(pyramid))):
+            align_level(self._points[level], pyramid[level], level, self.pinhole, pose, STIFFNESS)
+        return self._judge(pyramid[finest], Pose.from_matrix(pose), level=finest)
 
     def find_faults(self, pyramid: list[np.ndarray], guess: Faults, coarsest: int) -> Faults:
         pose, found = guess.current_from_keyframe.as_matrix()[:3], np.array([0, 0, 0, guess.offset_px])
@@ -188,18 +216,20 @@ class Keyframe:
             reprojectionError=4,
             flags=cv2.SOLVEPNP_AP3P,
         )
-        good = found and len(inliers) >= FEWEST_CORNERS and np.isfinite([rotvec, translation]).all()
-        return Pose.from_rotvec(rotvec, translation) if good else None
+        if not (found and len(inliers) >= FEWEST_CORNERS and np.isfinite([rotvec, translation]).all()):
+            return None
+        held = (points[inliers[:, 0]], there[known][inliers[:, 0]], self.pinhole.as_matrix(), None)
+        return Pose.from_rotvec(*cv2.solvePnPRefineLM(*held, rotvec, translation))
 
     def _judge(
-        self, image: np.ndarray, image_from_keyframe: Pose, its_disparity: np.ndarray = NO_DISPARITY
+        self, image: np.ndarray, image_from_keyframe: Pose, its_disparity: np.ndarray = NO_DISPARITY, level: int = 0
     ) -> Alignment:
         """By area, not by points: a well textured vehicle can hold most points, but seldom most of the view."""
         pose = image_from_keyframe.as_matrix()[:3]
-        votes = block_votes(self._points[0], image, its_disparity, self.pinhole, pose, self._block_px)
+        votes = block_votes(self._points[level], image, level, its_disparity, self.pinhole, pose, self._block_px)
         around = cv2.GaussianBlur(votes, (3, 3), 0)
         disagreeing, judged = around[..., 1] < BLOCK_AGREEMENT * around[..., 0], votes[..., 0] > 0
-        overlap = float(votes[..., 0].sum()) / self._points[0].shape[1]
+        overlap = float(votes[..., 0].sum()) / max(self._points[level].shape[1], 1)
         agreement = (
             np.count_nonzero(judged & ~disagreeing) / np.count_nonzero(judged) if overlap > LEAST_OVERLAP else 0.0
         )

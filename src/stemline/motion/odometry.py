@@ -26,10 +26,13 @@ LEAST_AGREEMENT = 0.25
 JOLT_PENALTY = 0.35
 USUAL_ACCELERATION_M_S2 = 5.0
 FRESH_SHARE = 0.6
+SURE_AGREEMENT = 0.8
 SUSPECT_DROP = 0.8
 TRIES_BEFORE_RESTART = 3
 TRIES_BEFORE_TRUST = 3
 COASTING_S = 2.0
+LEAP_S = 0.25  # after so long, momentum says little of where the camera is
+LEAST_BLURRED_AGREEMENT = 0.5
 FAINTEST_CONTRAST = 2.0
 CLEAR_CONTRAST = 8.0
 
@@ -74,6 +77,7 @@ class Odometry:
         self._keyframe_time_s = self._pose_time_s = 0.0
         self._velocity: np.ndarray | None = None  # rotation and translation per second, in the camera's frame
         self._usual_agreement = 1.0
+        self._is_leap = False
         self._failures = self._undecided = self._segment = 0
 
     @property
@@ -104,6 +108,7 @@ class Odometry:
         if self._keyframe is None:
             return self._step(self._pose @ self.rectifier.rectified_from_camera.inverse(), State.LOST, True)
 
+        self._is_leap = frame.time_s - self._pose_time_s > LEAP_S
         guess, guided = self._coast(frame.time_s), self._guide.expected(frame.world_from_camera)
         self._alignment = None if is_blank else self._align(self._keyframe, guess.inverse() @ self._world_from_keyframe)
         if self._alignment:
@@ -134,7 +139,7 @@ class Odometry:
         elif step.state is State.LOST:
             self._segment += 1
             self._failures, self._velocity, self._usual_agreement = 0, None, 1.0
-        else:
+        elif not self._is_leap:
             keyframe.drop_moving(self._keyframe, self._world_from_keyframe.inverse() @ step.world_from_rectified)
         # Rounding in the chained rotations would grow with every keyframe.
         self._pose = Pose.from_rotvec(step.world_from_rectified.as_rotvec(), step.world_from_rectified.translation)
@@ -164,7 +169,9 @@ class Odometry:
         calibrator = copy(self._calibrator) or Calibrator(rectifier.pinhole, rectifier.mend)
         if self._keyframe and self._alignment:
             velocity_m_s = np.zeros(3) if self._velocity is None else self._velocity[1]
-            view, moved = calibrator.learn(self._keyframe, self._pyramid, right, self._alignment, velocity_m_s)
+            view, moved = calibrator.learn(
+                self._keyframe, self._pyramid, right, self._alignment, velocity_m_s, self._is_leap
+            )
             return calibrator, view, self._world_from_keyframe @ moved.inverse()
         if self._keyframe:
             calibrator.restart(rectifier.mend_for(as_grey(frame.left), as_grey(frame.right)))
@@ -195,7 +202,10 @@ class Odometry:
         pyramid, moving_on = self._pyramid, self._velocity is not None
 
         def from_corners(blocks: np.ndarray | None) -> Alignment:
-            return keyframe.align(pyramid, keyframe.locate(pyramid, blocks) or guess, coarsest=2, blocks=blocks)
+            located = keyframe.locate(pyramid, blocks)
+            found = keyframe.align(pyramid, located or guess, coarsest=2, blocks=blocks)
+            # Shading and gloss change with the viewpoint, and can lead the coarse levels away from a good start.
+            return max(found, keyframe.settle(pyramid, located), key=worth) if located else found
 
         def from_turning() -> Alignment:
             turned = keyframe.align(pyramid, keyframe.turn_toward(pyramid, guess), steady=True)
@@ -208,6 +218,8 @@ class Odometry:
             return alignment.agreement - (JOLT_PENALTY if moving_on and jolt_m > usual_m else 0)
 
         best = keyframe.align(pyramid, guess, steady=moving_on)
+        if self._is_leap:
+            best = max(best, from_corners(None), key=worth)
         searches = (
             lambda: keyframe.align(pyramid, guess),
             lambda: keyframe.align(pyramid, guess, steady=moving_on, blocks=best.disagreeing),
@@ -219,8 +231,13 @@ class Odometry:
             if best.agreement >= max(SUSPECT_DROP * self._usual_agreement, LEAST_AGREEMENT + JOLT_PENALTY):
                 break
             best = max(best, search(), key=worth)
+        if self._is_leap or best.agreement < SURE_AGREEMENT:
+            best = max(best, keyframe.settle(pyramid, best.current_from_keyframe), key=worth)
         if worth(best) < LEAST_AGREEMENT:
-            return None
+            blurred = keyframe.through_blur(pyramid, guess)
+            if self._is_leap or worth(blurred) < LEAST_BLURRED_AGREEMENT:
+                return None
+            return blurred._replace(overlap=0.0)
         self._usual_agreement += 0.3 * (best.agreement - self._usual_agreement)
         return best
 
@@ -232,9 +249,10 @@ class Odometry:
 
     def _is_stale(self, alignment: Alignment) -> bool:
         moved, settings = alignment.current_from_keyframe, self.settings
+        share = 0.5 if self._is_leap else 1.0  # or the next leap would end far past the limits
         return (
-            moved.distance_m > settings.keyframe_m
-            or moved.angle_rad > settings.keyframe_rad
+            moved.distance_m > share * settings.keyframe_m
+            or moved.angle_rad > share * settings.keyframe_rad
             or self._pose_time_s - self._keyframe_time_s >= settings.keyframe_s
             or alignment.overlap * alignment.agreement < FRESH_SHARE
         )
