@@ -1,5 +1,6 @@
 """What follows from a corrected trees.csv, against sums worked out here."""
 
+import io
 import json
 import shutil
 import sqlite3
@@ -167,19 +168,19 @@ def test_more_trees_than_fvs_holds_are_pooled_with_their_basal_area(stemline, tm
     assert fvs_basal_ft2_ac(folder) == pytest.approx(4.356 * basal_m2_ha(stems[:, 2]), rel=1e-4)
 
 
-def test_a_cloud_has_one_point_a_voxel_where_the_final_poses_put_it(tmp_path):
+@pytest.mark.parametrize(("origin", "kind"), [(0, "<f4"), (np.array([512_000, 6_404_000, 0]), "<f8")])
+def test_a_cloud_has_one_point_a_voxel_where_the_final_poses_put_it(tmp_path, origin, kind):
     wall = (np.argwhere(np.ones((200, 1, 30))) - [100, 7, 3] + 0.5) * 0.05
     poses = [sl.Pose.from_rotvec([0.1 * n, 0, n], [n, 2, 0]) for n in range(3)]
-    cloud = Cloud(tmp_path)
+    cloud = Cloud(io.BytesIO())
     for frame, pose in enumerate(poses):
         seen = np.vstack([wall, [[frame, 9, 9]]])  # and a bad match
         cloud.add(frame, pose.inverse() @ seen, np.tile(np.uint8([10 * frame, 100, 250]), (len(seen), 1)))
-    cloud.write(tmp_path / "cloud.ply", poses)
-    cloud.close()
+    cloud.write(tmp_path / "cloud.ply", [sl.Pose(pose.rotation, pose.translation + origin) for pose in poses])
     header, _, body = (tmp_path / "cloud.ply").read_bytes().partition(b"end_header\n")
-    points = np.frombuffer(body, [("xyz", "<f4", 3), ("rgb", "u1", 3)])
+    points = np.frombuffer(body, [("xyz", kind, 3), ("rgb", "u1", 3)])
     assert f"element vertex {len(points)}\n".encode() in header
-    apart_m, nearest = KDTree(wall).query(points["xyz"])
+    apart_m, nearest = KDTree(wall + origin).query(points["xyz"])
     assert (apart_m.max() < 1e-3, 0.99 * len(wall) < len(set(nearest)) == len(points)) == (True, True)
     assert np.median(points["rgb"], axis=0).tolist() == [250, 100, 10]
     assert [path.name for path in tmp_path.iterdir()] == ["cloud.ply"]

@@ -1,4 +1,5 @@
 import csv
+import io
 import json
 
 import numpy as np
@@ -72,7 +73,7 @@ def test_tracks_are_written_from_their_first_sighting_under_their_final_id(tmp_p
     def track(track_id, confirmed, state=sl.State.TRACKED):
         return Track(track_id, sl.Box(0, 0, 9, 9), state, 1.0, confirmed, 0)
 
-    log = TrackLog(tmp_path)
+    log = TrackLog(io.BytesIO())
     log.add(0, [track(1, False), track(2, False)])
     log.add(1, [track(1, True), track(3, True)])
     log.add(2, [track(1, True, sl.State.OCCLUDED)])

@@ -1,10 +1,12 @@
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from stemline.cli import results
+from stemline.cli import results, spans
+from stemline.cli.options import settings_text
 from stemline.cli.terminal import (
     INTERRUPTED,
     BreastHeightM,
@@ -27,10 +29,16 @@ class Method(StrEnum):
     PAPER = "paper"
 
 
+def _tuning(text: str) -> Any:
+    return typer.Option(help=text, rich_help_panel="Tuning")
+
+
 def survey(
-    recording: Annotated[str, typer.Argument(help="A folder or a video.")],
+    recording: Annotated[
+        str, typer.Argument(help="A folder, a video, a ROS bag, or a camera: /dev/video0, rtsp://...")
+    ],
     out: Out,
-    right: Annotated[Path | None, typer.Argument(help="The right camera's video or folder, if it is separate.")] = None,
+    right: Annotated[str | None, typer.Argument(help="The right camera, or the depth, if it is separate.")] = None,
     rig: RigFiles = None,
     rig_unit: RigUnit = None,
     method: Annotated[
@@ -48,7 +56,20 @@ def survey(
     cloud: Annotated[bool, typer.Option("--cloud", help="Also write cloud.ply.")] = False,
     swap: Annotated[bool, typer.Option("--swap", help="Exchange the left and right images.")] = False,
     rate_hz: Annotated[float, typer.Option(help="The frame rate, for frames that have no times.")] = 10.0,
+    start: spans.Start = None,
+    end: spans.End = None,
+    layout: spans.Layout = None,
+    poses: spans.Poses = None,
+    depth_unit: spans.DepthUnit = None,
+    topics: spans.Topics = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on with a survey that was stopped or killed.")] = False,
     overwrite: Overwrite = False,
+    keyframe_m: Annotated[float, _tuning("Stems are looked for again after moving this far.")] = 0.3,
+    keyframe_rad: Annotated[float, _tuning("Stems are looked for again after turning this far.")] = 0.2,
+    keyframe_s: Annotated[float, _tuning("Stems are looked for again after this long.")] = 1.0,
+    nearest_m: Annotated[float, _tuning("The nearest that stereo must match; less is slower.")] = 1.25,
+    range_m: Annotated[float, _tuning("Further stems are ignored.")] = 25.0,
+    min_sightings: Annotated[int, _tuning("On how many keyframes a stem must be seen.")] = 3,
     prescription: results.Prescription = None,
     circle: results.Circle = None,
     polygon: results.Polygon = None,
@@ -59,20 +80,16 @@ def survey(
     crs: results.Crs = None,
     fvs_variant: results.FvsVariant = None,
 ) -> None:
-    """Track every stem in a recording; with stereo, map and measure them, and make the stand table."""
+    """Track every stem in a recording; with stereo or depth, map and measure them, and make the stand table."""
+    given: dict[str, Any] = dict(locals(), method=Method(method).value)
     from stemline.forest.settings import SurveySettings
     from stemline.io.recordings import open_recording
     from stemline.jobs.placing import read_evidence
     from stemline.jobs.survey import run_survey
     from stemline.jobs.survey_folder import Options
+    from stemline.jobs.survey_request import Request, Watcher
 
-    settings = SurveySettings(
-        method=method.value,
-        min_confidence=min_confidence,
-        min_dbh_cm=min_dbh_cm,
-        breast_height_m=breast_height_m,
-        device=device,
-    )
+    settings = SurveySettings(**{name: given[name] for name in SurveySettings.model_fields})
     options = Options(
         prescription=prescription,
         circle=circle,
@@ -82,31 +99,20 @@ def survey(
         fvs_variant=fvs_variant,
     )
     evidence = read_evidence(gpx, gpx_start, control, crs)
-    frames = open_recording(recording, right, rig=rig or None, rig_unit=rig_unit, swap=swap, rate_hz=rate_hz)
+    request = Request(model, mask, options, evidence, video, cloud, overwrite, resume, settings_text(survey, given))
+    reading = ("rig_unit", "swap", "rate_hz", "layout", "start", "end", "poses", "depth_unit", "topics")
+    frames = open_recording(recording, right, rig=rig or None, **{name: given[name] for name in reading})
     with stop_requests() as stop, progress("Surveying", frames.frame_count) as advance:
-
-        def carry_on() -> bool:
-            advance()
-            return not stop.is_set()
-
-        run, report = run_survey(
-            frames,
-            out,
-            settings,
-            model=model,
-            mask=mask,
-            options=options,
-            evidence=evidence,
-            video=video,
-            cloud=cloud,
-            overwrite=overwrite,
-            carry_on=carry_on,
-        )
+        outcome = run_survey(frames, out, settings, request, Watcher(advance, partial(complain, "note"), stop.is_set))
+    if outcome is None:
+        print(f"The survey in {out} is complete already. `stemline recompute` changes what follows from its trees.")
+        return
+    run, report = outcome
     for warning in run["warnings"]:
         if warning not in report.faults:
             complain("warning", warning)
     if interrupted := run["ending"] == "interrupted":
-        complain("warning", f"Interrupted. The results cover the first {run['frames']} frames.")
+        complain("warning", f"Interrupted. The results cover the first {run['frames']} frames; --resume goes on.")
     rate = run["frames"] / run["timings"]["total_s"]
     print(
         f"{run['frames']} frames ({run['keyframes']} keyframes) at {rate:.0f} frames/s. Stems tracked: {run['tracks']}."

@@ -13,6 +13,10 @@ class RigError(InputError):
     """A calibration is unreadable, or does not fit the images."""
 
 
+class PosesError(InputError):
+    """The user's own poses do not fit the images."""
+
+
 class OutputError(StemlineError):
     """Results cannot be written where they were asked for."""
 

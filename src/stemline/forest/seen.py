@@ -85,7 +85,7 @@ class _Counts:
     """How many keyframes saw each cell of the map."""
 
     def __init__(self) -> None:
-        self._tiles: defaultdict[tuple[int, int], np.ndarray] = defaultdict(lambda: np.zeros((TILE, TILE), np.uint8))
+        self._tiles: dict[tuple[int, int], np.ndarray] = {}
         self.well_seen = 0
 
     def add(self, cells: np.ndarray, world_from_camera: Pose) -> None:
@@ -96,7 +96,8 @@ class _Counts:
         for column in _tiles_within(x + ROWS / 2 * cosine, reach[0]):
             for row in _tiles_within(y + ROWS / 2 * sine, reach[1]):
                 eye = (x - column * TILE, y - row * TILE)
-                self.well_seen += _count(self._tiles[column, row], cells.view(np.uint8), *eye, sine, cosine)
+                tile = self._tiles.setdefault((column, row), np.zeros((TILE, TILE), np.uint8))
+                self.well_seen += _count(tile, cells.view(np.uint8), *eye, sine, cosine)
 
     def holds(self, x_m: float, y_m: float) -> bool:
         (column, x), (row, y) = divmod(int(x_m // CELL_M), TILE), divmod(int(y_m // CELL_M), TILE)

@@ -87,9 +87,7 @@ def measure(
         name = species_name(species, int(sightings.class_id[row]), float(sightings.class_confidence[row]))
         stem = shot.measured(Stem(Box.from_xyxy(*box), float(sightings.confidence[row]), name), sightings.table[row])
         if stem and stem.edges_px and rectifier.remaps:
-            x_px, y_px = np.transpose(stem.edges_px)
-            rays = keyframe.pinhole.lift(x_px, y_px, np.ones(2))
-            edges = rig.left.pixels(rays @ rectifier.rectified_from_camera.rotation)
+            edges = rectifier.pixels_as_shot(np.array(stem.edges_px))
             stem = replace(stem, edges_px=tuple(map(tuple, edges.tolist())))
         stems += [stem] if stem else []
     return sorted(stems, key=lambda stem: stem.distance_m or np.inf)

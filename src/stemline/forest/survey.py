@@ -104,7 +104,7 @@ class Survey:
 
 class _Stereo:
     def __init__(self, rig: Rig, settings: SurveySettings, detector: Detector, mask: np.ndarray | None) -> None:
-        self._odometry, self._examine = Odometry(rig, settings, mask), examiner(detector)
+        self._odometry, self._detector = Odometry(rig, settings, mask), detector
         self._map, self._scale = StemMap(settings, species_known_to(detector)), ScaleCheck()
         self._diameters, self._seen = Diameters(settings), SeenArea(settings.breast_height_m)
         self.tracker, self.trajectory = self._map.tracker, self._map.trajectory
@@ -114,7 +114,7 @@ class _Stereo:
         step, sightings = self._odometry.follow(frame), None
         rectifier = self._odometry.rectifier
         if rectifier and step.wants_keyframe:
-            detecting = workers().submit(lambda: self._examine(rectifier.left(frame.left)))
+            detecting = workers().submit(lambda: examiner(self._detector)(rectifier.left(frame.left)))
             step = self._odometry.add_keyframe(step)
             if step.keyframe:
                 self._scale.add(step.keyframe, step.world_from_camera.translation)

@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
@@ -12,10 +13,12 @@ VOXEL_M = 0.05
 TILE_VOXELS = 128
 POINTS_A_BATCH = 200_000
 POINT = np.dtype([("xyz", "<f4", 3), ("rgb", "u1", 3)])
+FAR_POINT = np.dtype([("xyz", "<f8", 3), ("rgb", "u1", 3)])
+FAR_M = 4000  # from the origin, as with poses in UTM; floats would be coarser than a millimetre
 HEADER = (
     "ply\nformat binary_little_endian 1.0\n"
     "comment metres, z up, in the frame of trees.csv{padding}\nelement vertex {count}\n"
-    "property float x\nproperty float y\nproperty float z\n"
+    "property {kind} x\nproperty {kind} y\nproperty {kind} z\n"
     "property uchar red\nproperty uchar green\nproperty uchar blue\nend_header\n"
 )
 
@@ -23,9 +26,8 @@ HEADER = (
 class Cloud:
     """Keeps each keyframe's points in its camera's frame until the end, when the poses are final."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = tempfile.TemporaryDirectory(dir=folder)
-        self._spool = Path(self._folder.name, "keyframes").open("w+b")  # noqa: SIM115 - closed by close()
+    def __init__(self, spool: BinaryIO) -> None:
+        self._spool = spool
         self._keyframes: list[tuple[int, int]] = []  # the frame, and its number of points
 
     def add(self, frame: int, xyz_m: np.ndarray, bgr: np.ndarray) -> None:
@@ -37,34 +39,34 @@ class Cloud:
 
     def write(self, path: Path, poses: Sequence[Pose]) -> None:
         """One point a voxel: the mean of those in it. A voxel that only one point fell in is taken for a bad match."""
-        count = 0
-        with path.open("wb") as file:
-            file.write(_header(0))
-            for tile in self._sort_into_tiles(poses):
-                count += file.write(_thin(tile).tobytes()) // POINT.itemsize
+        origin = np.trunc(poses[0].translation / FAR_M) * FAR_M if poses else np.zeros(3)
+        count, row = 0, FAR_POINT if origin.any() else POINT
+        with path.open("wb") as file, tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            file.write(_header(0, row))
+            for tile in self._sort_into_tiles(poses, origin, Path(folder)):
+                points = _thin(tile).astype(row)
+                points["xyz"] += origin
+                count += file.write(points.tobytes()) // row.itemsize
             file.seek(0)
-            file.write(_header(count))
+            file.write(_header(count, row))
 
-    def close(self) -> None:
-        self._spool.close()
-        self._folder.cleanup()
-
-    def _sort_into_tiles(self, poses: Sequence[Pose]) -> list[Path]:
+    def _sort_into_tiles(self, poses: Sequence[Pose], origin: np.ndarray, folder: Path) -> list[Path]:
         tiles: dict[int, Path] = {}
         self._spool.seek(0)
         for frame, count in self._keyframes:
             points = np.frombuffer(self._spool.read(count * POINT.itemsize), POINT).copy()
-            points["xyz"] = poses[frame] @ points["xyz"]
+            points["xyz"] = poses[frame] @ points["xyz"] - origin
             keys = _keys(_voxels(points) // TILE_VOXELS)
             for key in np.unique(keys).tolist():
-                with tiles.setdefault(key, Path(self._folder.name, str(key))).open("ab") as file:
+                with tiles.setdefault(key, folder / str(key)).open("ab") as file:
                     file.write(points[keys == key].tobytes())
         return list(tiles.values())
 
 
-def _header(count: int) -> bytes:
+def _header(count: int, row: np.dtype) -> bytes:
     """Of one length whatever the count, which is known last."""
-    return HEADER.format(padding=" " * (12 - len(str(count))), count=count).encode()
+    kind = "float" if row == POINT else "double"
+    return HEADER.format(padding=" " * (12 - len(str(count))), count=count, kind=kind).encode()
 
 
 def _thin(tile: Path) -> np.ndarray:

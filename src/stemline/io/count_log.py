@@ -14,6 +14,7 @@ from pydantic import Field, TypeAdapter
 
 from stemline.core.errors import InputError, OutputError
 from stemline.io.files import MALFORMED, require
+from stemline.io.locks import take_lock
 
 FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"stml")
@@ -89,7 +90,7 @@ class CountLog:
         with ExitStack() as stack, _explained(path):
             self._db = stack.enter_context(closing(sqlite3.connect(path.resolve(), check_same_thread=False)))
             _is_new(self._db, path)  # no lock is left beside a foreign file
-            stack.enter_context(closing(_take_lock(path)))
+            stack.enter_context(closing(take_lock(_beside(path, "lock"))))
             if _is_new(self._db, path):
                 self._db.executescript(SCHEMA.format(id=uuid.uuid4().hex))
             elif path.stat().st_size < CHECKED_UP_TO_MB * 2**20 and self._value("PRAGMA quick_check(1)") != "ok":
@@ -177,18 +178,6 @@ def is_in_use(path: Path) -> bool:
     except sqlite3.OperationalError as error:
         return error.sqlite_errorcode == sqlite3.SQLITE_BUSY
     return False
-
-
-def _take_lock(path: Path) -> sqlite3.Connection:
-    """An open transaction on an empty file: a lock that works everywhere, and that ends with its process."""
-    lock = sqlite3.connect(_beside(path, "lock"), timeout=1)
-    try:
-        lock.execute("PRAGMA journal_mode = OFF")
-        lock.execute("BEGIN EXCLUSIVE")
-    except sqlite3.Error:
-        lock.close()
-        raise
-    return lock
 
 
 def _beside(path: Path, ending: str) -> Path:

@@ -112,13 +112,17 @@ def result_file(path: Path, overwrite: bool) -> Iterator[Path]:
         yield folder / path.name
 
 
-@contextmanager
-def results_folder(out: Path, names: Sequence[str], overwrite: bool) -> Iterator[Path]:
-    """A scratch folder to write into. If all goes well, what it holds replaces `names` in `out`, in their order."""
+def check_results_folder(out: Path, names: Sequence[str], overwrite: bool) -> None:
     if out.exists() and not out.is_dir():
         raise OutputError(f"{out} is a file, but the results need a folder. Choose another --out.")
     if not overwrite and (present := [name for name in names if (out / name).exists()]):
         raise OutputError(f"{out} already holds results ({present[0]}). Choose another --out, or add --overwrite.")
+
+
+@contextmanager
+def results_folder(out: Path, names: Sequence[str], overwrite: bool) -> Iterator[Path]:
+    """A scratch folder to write into. If all goes well, what it holds replaces `names` in `out`, in their order."""
+    check_results_folder(out, names, overwrite)
     created = not out.exists()
     out.mkdir(parents=True, exist_ok=True)
     try:

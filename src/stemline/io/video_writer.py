@@ -1,5 +1,6 @@
 """Writes pictures as an H.264 video that keeps their times."""
 
+from collections.abc import Sequence
 from fractions import Fraction
 from pathlib import Path
 
@@ -29,3 +30,19 @@ class VideoWriter:
     def close(self) -> None:
         self._container.mux(self._stream.encode())
         self._container.close()
+
+
+def join_videos(path: Path, pieces: Sequence[tuple[Path, float]]) -> None:
+    """Videos from `VideoWriter`, each with the time of its first frame, as one. Nothing is encoded again."""
+    with av.open(f"file:{path}", "w", format="mp4") as joined:
+        last = -1
+        for piece, start_s in pieces:
+            with av.open(f"file:{piece}", format="mp4") as container:
+                source = container.streams.video[0]
+                stream = joined.streams.video[0] if joined.streams.video else joined.add_stream_from_template(source)
+                shift = max(round((start_s - pieces[0][1]) / (source.time_base or TICK_S)), last + 1)
+                for packet in container.demux(source):
+                    if packet.pts is not None:
+                        packet.pts = packet.dts = last = packet.pts + shift  # its frames are stored in order
+                        packet.stream = stream
+                        joined.mux(packet)

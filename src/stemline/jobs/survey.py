@@ -1,39 +1,36 @@
 """A whole survey: a recording in, a folder of results out."""
 
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from stemline.core.errors import InputError, RigError
+from stemline.core.errors import InputError, PosesError, RigError
 from stemline.core.frame import Frame, as_grey
-from stemline.core.state import State
 from stemline.forest.live_marks import LiveMarker
 from stemline.forest.prescription import Prescription
 from stemline.forest.settings import SurveySettings
-from stemline.forest.survey import Survey, View
+from stemline.forest.survey import Survey
 from stemline.forest.trees import Tree
-from stemline.io.areas import SEEN_AREA_FILE, write_seen_area
 from stemline.io.cloud import Cloud
 from stemline.io.earth import check_covers, level_plane
-from stemline.io.files import results_folder
+from stemline.io.files import check_results_folder, results_folder
 from stemline.io.images import read_image
-from stemline.io.prescriptions import MARKS_FILE, write_shown_marks
 from stemline.io.recordings import Recording
-from stemline.io.sequences import write_trajectory
 from stemline.io.tree_lists import TREES_FILE, write_trees
-from stemline.io.video_writer import VideoWriter
+from stemline.jobs.checkpoints import Checkpoints, checkpoints_in
 from stemline.jobs.outlines import MapFrame, OffMap, read_area, read_rules_on_map
 from stemline.jobs.placing import Evidence
 from stemline.jobs.recompute import Report, check_options, recompute
+from stemline.jobs.resuming import frames_after, is_done, job_of, taken_up
 from stemline.jobs.survey_folder import (
     EDITABLE,
-    PATH_FILE,
     RESULTS,
+    SETTINGS_FILE,
     Options,
     keep_edited,
     lost_spans,
@@ -41,118 +38,132 @@ from stemline.jobs.survey_folder import (
     write_options,
     write_run,
 )
+from stemline.jobs.survey_request import Request, Watcher
+from stemline.jobs.survey_walk import Overlay, Walk, checksum
 from stemline.jobs.track_log import TrackLog
-from stemline.views.overlays import draw_view
 
 
 def run_survey(
     recording: Recording,
     out: Path,
     settings: SurveySettings,
-    *,
-    model: Path | None = None,
-    mask: Path | None = None,
-    options: Options | None = None,
-    evidence: Evidence | None = None,
-    video: bool = False,
-    cloud: bool = False,
-    overwrite: bool = False,
-    carry_on: Callable[[], bool] = lambda: True,
-) -> tuple[dict[str, Any], Report]:
-    """Returns what run.json holds, and what followed from the trees. `carry_on` is asked after each frame.
+    request: Request | None = None,
+    watcher: Watcher | None = None,
+) -> tuple[dict[str, Any], Report] | None:
+    """Returns what run.json holds, and what followed from the trees; or None if there was nothing left to resume.
 
     The walk is saved before anything is made of it. Bad input partway through ends it, and is the report's first fault.
     """
-    options = options or Options()
-    _check(recording, out, options, evidence, cloud)
-    rules, doubts = _live_rules(options)
-    hidden, faults = _read_mask(mask) if mask else None, []
-    with results_folder(out, RESULTS, overwrite) as folder, ExitStack() as stack:
-        survey = Survey(recording.rig, settings, model=model, mask=hidden)
-        tracks = stack.enter_context(closing(TrackLog(folder)))
-        points = stack.enter_context(closing(Cloud(folder))) if cloud else None
-        marker = LiveMarker(rules, survey.final_id) if rules and video else None
-        overlay = stack.enter_context(closing(_Overlay(folder, recording, marker, options.imperial))) if video else None
-        times_s: list[float] = []
-        lost: list[bool] = []
-        keyframes, surveying_s, ending, started = 0, 0.0, "complete", time.perf_counter()
+    request, watcher = request or Request(), watcher or Watcher()
+    _check(recording, out, request.options, request.evidence, request.cloud)
+    check_results_folder(out, RESULTS, overwrite=True)
+    rules, doubts = _live_rules(request.options) if request.video else (None, [])
+    mask = _read_mask(request.mask) if request.mask else None
+    survey = Survey(recording.rig, settings, model=request.model, mask=mask)
+    job = job_of(recording, survey, request)
+    with checkpoints_in(out, job) as checkpoints:
+        if request.resume and not checkpoints.exists and is_done(out, job, recording):
+            return None
+        marker = LiveMarker(rules, survey.final_id) if rules else None
+        walk = Walk(
+            survey,
+            TrackLog(checkpoints.spool("tracks")),
+            Cloud(checkpoints.spool("cloud")) if request.cloud else None,
+            Overlay(checkpoints.folder, marker, request.options.imperial) if request.video else None,
+        )
+        fixed = {"settings": survey.settings, "detector": survey.detector, "rules": rules, "folder": checkpoints.folder}
+        walk = taken_up(checkpoints, out, request, fixed, watcher) or walk
+        faults = []
         try:
-            for frame in recording:
-                before = time.perf_counter()
-                view = survey.update(frame)
-                surveying_s += time.perf_counter() - before
-                tracks.add(len(times_s), view.tracks)
-                if points and view.is_keyframe:
-                    points.add(len(times_s), *view.points())
-                times_s.append(frame.time_s)
-                lost.append(view.state is State.LOST)
-                keyframes += view.is_keyframe
-                if overlay:
-                    overlay.add(frame, view)
-                if not carry_on():
-                    ending = "interrupted"
-                    break
+            with closing(frames_after(walk, recording, out, watcher)) as frames:
+                ending = _walk_on(walk, frames, recording, checkpoints, fixed, watcher)
         except InputError as error:
-            if not keyframes or (isinstance(error, RigError) and not survey.trees()):
+            is_wrong = isinstance(error, PosesError) or (isinstance(error, RigError) and not walk.survey.trees())
+            if is_wrong or not walk.keyframes:
+                checkpoints.discard()
                 raise
-            faults, ending = [f"{error} The results for the first {len(times_s)} frames are in {out}."], "failed"
-
-        trees = survey.trees()
-        write_trees(folder / TREES_FILE, trees)
-        track_count = tracks.write(folder / "tracks.txt", survey.final_id)
-        if poses := survey.trajectory():
-            write_trajectory(folder / PATH_FILE, times_s, poses)
-            write_seen_area(folder / SEEN_AREA_FILE, survey.seen_area())
-        if points:
-            points.write(folder / "cloud.ply", poses)
-        if marker:
-            write_shown_marks(folder / MARKS_FILE, marker.shown())
-        run = {
-            "stemline_version": version("stemline"),
-            "ending": ending,
-            "inputs": _inputs(recording) | {"model": model and str(model), "mask": mask and str(mask)},
-            "settings": settings.model_dump(),
-            "model_sha256": getattr(survey.detector, "model_sha256", None),
-            "frames": len(times_s),
-            "keyframes": keyframes,
-            "lost_frames": lost_spans(lost),
-            "tracks": track_count,
-            "trees": len(trees),
-            "timings": {"survey_s": round(surveying_s, 3), "total_s": round(time.perf_counter() - started, 3)},
-            "warnings": [*recording.warnings, *survey.warnings(), *_doubts(lost, trees), *doubts * video, *faults],
-        }
-        write_run(folder, run)
-        write_options(folder, options, out)
-        kept = keep_edited(out, (TREES_FILE, *EDITABLE))
-    report = recompute(open_folder(out), evidence, past_faults=True)
+            ending, faults = "failed", [f"{error} The results for the first {len(walk.times_s)} frames are in {out}."]
+        finally:
+            walk.end_piece()
+        run = {"stemline_version": version("stemline"), "ending": ending, "inputs": _inputs(recording, request)}
+        run |= {"settings": settings.model_dump(), "model_sha256": job["model_sha256"], "job": job}
+        run, kept = _write_record(walk, out, request, run, [*recording.warnings, *doubts, *faults])
+        report = recompute(open_folder(out), request.evidence, past_faults=True)
+        if ending == "complete":
+            checkpoints.discard()
     report.notes[:0], report.faults[:0] = kept, faults
     return run, report
 
 
-class _Overlay:
-    def __init__(self, folder: Path, recording: Recording, marker: LiveMarker | None, imperial: bool) -> None:
-        self._video = VideoWriter(folder / "overlay.mp4", recording.size)
-        self._marker, self._imperial = marker, imperial
-        self._dbh_cm: dict[int, float | None] = {}
-        self.close = self._video.close
+def _walk_on(
+    walk: Walk,
+    frames: Iterator[Frame],
+    recording: Recording,
+    checkpoints: Checkpoints,
+    fixed: dict[str, Any],
+    watcher: Watcher,
+) -> str:
+    """Returns how it ended. A live camera has no other end than a request to stop."""
+    began_s = time.perf_counter() - walk.total_s
+    for _ in walk.times_s:
+        watcher.advance()
+    for frame in frames:
+        walk.add(frame)
+        walk.total_s = time.perf_counter() - began_s
+        watcher.advance()
+        if (stops := watcher.wants_stop()) or checkpoints.is_due:
+            walk.end_piece()
+            walk.last_checksum, walk.warnings = checksum(frame), _each_once(walk.warnings + recording.warnings)
+            checkpoints.save(walk, fixed)
+        if stops and not recording.is_live:
+            return "interrupted"
+        if stops:
+            break
+    return "complete"
 
-    def add(self, frame: Frame, view: View) -> None:
-        self._dbh_cm.update((tree.tree_id, tree.dbh_cm) for tree in view.trees)
-        if self._marker and view.is_keyframe:
-            self._marker.update(view.trees, view.seen_m2, view.in_seen_area)
-        self._video.write(draw_view(frame.left, view, self._dbh_cm, self._marker, self._imperial), frame.time_s)
+
+def _write_record(
+    walk: Walk, out: Path, request: Request, run: dict[str, Any], warnings: list[str]
+) -> tuple[dict[str, Any], list[str]]:
+    """Returns all of run.json, and notes on the user's files that were kept aside."""
+    began_s, lost = time.perf_counter(), list(map(bool, walk.lost))
+    with results_folder(out, RESULTS, overwrite=True) as folder:
+        trees = walk.survey.trees()
+        write_trees(folder / TREES_FILE, trees)
+        if request.settings_text:
+            (folder / SETTINGS_FILE).write_text(request.settings_text, encoding="utf-8")
+        run = run | {
+            "frames": len(lost),
+            "keyframes": walk.keyframes,
+            "lost_frames": lost_spans(lost),
+            "tracks": walk.write(folder),
+            "trees": len(trees),
+            "timings": {
+                "survey_s": round(walk.surveying_s, 3),
+                "total_s": round(walk.total_s + time.perf_counter() - began_s, 3),
+            },
+            "warnings": _each_once([*walk.warnings, *walk.survey.warnings(), *_doubts(lost, trees), *warnings]),
+        }
+        write_run(folder, run)
+        write_options(folder, request.options, out)
+        return run, keep_edited(out, (TREES_FILE, SETTINGS_FILE, *EDITABLE))
+
+
+def _each_once(messages: list[str]) -> list[str]:
+    return list(dict.fromkeys(messages))
 
 
 def _check(recording: Recording, out: Path, options: Options, evidence: Evidence | None, cloud: bool) -> None:
     """All that can be found wrong before the walk."""
-    if recording.is_stereo and recording.rig is None:
-        raise RigError(
-            f"{recording.paths[0]} is a stereo recording, but no calibration lies beside it. Give one with --rig."
-        )
-    if not recording.is_stereo and (cloud or evidence or options.files() or options.circle is not None):
+    has_range = recording.is_stereo or recording.has_depth
+    if has_range and recording.rig is None:
+        kind = "a stereo recording" if recording.is_stereo else "a recording with depth"
+        raise RigError(f"{recording.paths[0]} is {kind}, but no calibration lies beside it. Give one with --rig.")
+    needs_range = cloud or evidence or options.files() or options.circle is not None
+    if not has_range and (needs_range or recording.describe().get("poses")):
         raise InputError(
-            "A cloud, a plot, a prescription and a place on the earth need stereo. Give a stereo recording, or leave "
-            "those options out."
+            "Poses, a cloud, a plot, a prescription and a place on the earth need stereo or depth. Give such a "
+            "recording, or leave those options out."
         )
     check_options(options, out)
     roughly = level_plane(evidence.degrees) if evidence else None
@@ -178,14 +189,12 @@ def _read_mask(path: Path) -> np.ndarray:
     return grey > grey.max() / 2
 
 
-def _inputs(recording: Recording) -> dict[str, Any]:
+def _inputs(recording: Recording, request: Request) -> dict[str, Any]:
     rig = recording.rig
-    return {
-        "recording": [str(path) for path in recording.paths],
-        "image_size": recording.size,
-        "has_times": recording.is_timed,
-        "rig_files": [str(path) for path in recording.rig_files],
-        "rig": {"focal_px": rig.focal_px, "baseline_m": rig.baseline_m} if rig else None,
+    return recording.describe() | {
+        "rig": rig and {"focal_px": rig.focal_px, "baseline_m": None if rig.is_single else rig.baseline_m},
+        "model": request.model and str(request.model),
+        "mask": request.mask and str(request.mask),
     }
 
 

@@ -39,7 +39,18 @@ EDITABLE = (
 )
 JOURNALS = (f"{GEOPACKAGE_FILE}-wal", f"{GEOPACKAGE_FILE}-shm")  # a GIS leaves them, and they would corrupt a new file
 DERIVED = (*JOURNALS, *EDITABLE, "map.png", THINNING_MAP, PLACEMENT_FILE, OPTIONS_FILE)
-RECORD = (TREES_FILE, PATH_FILE, "tracks.txt", SEEN_AREA_FILE, MARKS_FILE, "overlay.mp4", "cloud.ply", RUN_FILE)
+SETTINGS_FILE = "survey.settings.toml"
+RECORD = (
+    TREES_FILE,
+    PATH_FILE,
+    "tracks.txt",
+    SEEN_AREA_FILE,
+    MARKS_FILE,
+    "overlay.mp4",
+    "cloud.ply",
+    SETTINGS_FILE,
+    RUN_FILE,
+)
 RESULTS = (*RECORD[:-1], *DERIVED, RUN_FILE)
 
 
@@ -114,8 +125,9 @@ def open_folder(path: Path) -> SurveyFolder:
 
 
 def write_run(folder: Path, run: dict[str, Any]) -> None:
-    """After trees.csv, whose hash it notes."""
-    write_versioned(folder / RUN_FILE, FORMAT_VERSION, run | {"sha256": {TREES_FILE: digest(folder / TREES_FILE)}})
+    """After trees.csv and the settings, whose hashes it notes."""
+    hashes = {name: digest(folder / name) for name in (TREES_FILE, SETTINGS_FILE) if (folder / name).exists()}
+    write_versioned(folder / RUN_FILE, FORMAT_VERSION, run | {"sha256": hashes})
 
 
 def write_options(folder: Path, options: Options, home: Path) -> None:

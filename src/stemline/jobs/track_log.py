@@ -1,8 +1,8 @@
 """Keeps a run's boxes on disk until its end, when it is known which tracks were real and which were one."""
 
-import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
@@ -18,8 +18,8 @@ def shown_rows(frame: int, tracks: Sequence[Track]) -> np.ndarray:
 
 
 class TrackLog:
-    def __init__(self, folder: Path) -> None:
-        self._spool = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 - closed by close()
+    def __init__(self, spool: BinaryIO) -> None:
+        self._spool = spool
         self._batch_sizes = [0]  # whole frames each
         self._confirmed: set[int] = set()
 
@@ -42,6 +42,3 @@ class TrackLog:
                 rows = rows[np.isin(rows["track_id"], confirmed)]
                 write_tracks(file, rows[np.unique(rows["frame"] << 32 | rows["track_id"], return_index=True)[1]])
         return len(confirmed)
-
-    def close(self) -> None:
-        self._spool.close()

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stemline.core.errors import InputError
+from stemline.core.errors import PosesError
 from stemline.core.pose import Pose
 
 LEAST_MOVE_M, LEAST_TURN_RAD = 0.25, 0.15  # of a stretch that is compared
@@ -68,7 +68,7 @@ class Guide:
         if self._stretches <= FIRST_STRETCHES and self._misfits >= max(
             FEWEST_STRETCHES, MOST_MISFIT_SHARE * self._stretches
         ):
-            raise InputError(f"The poses do not describe this camera's motion. {self._cause()}")
+            raise PosesError(f"The poses do not describe this camera's motion. {self._cause()}")
 
     def _cause(self) -> str:
         own, given = self._moves_m

@@ -16,7 +16,7 @@ class Twin:
 
     def __init__(self, rectifier: Rectifier) -> None:
         pinhole, (width, height) = rectifier.pinhole, rectifier.size
-        y, x = np.indices((height, width), np.float32)
+        x, y = np.meshgrid(np.arange(width, dtype=np.float32), np.arange(height, dtype=np.float32))
         self._as_shot = (rectifier.left((x + 0.5) / width), rectifier.left((y + 0.5) / height))
         along_own_axis = pinhole.lift(x, y, np.ones_like(x)) @ rectifier.rectified_from_camera.rotation[:, 2]
         self._at_one_m = along_own_axis.astype(np.float32)
@@ -33,8 +33,8 @@ def _disparities(depth_m: np.ndarray, across: np.ndarray, down: np.ndarray, at_o
     """at_one_m / depth, read at shares `across` and `down` of the image: bilinear on a surface, nearest at an edge."""
     height, width = depth_m.shape
     result = np.full(across.shape, np.nan, np.float32)
-    for row in range(len(result)):
-        for column in range(result.shape[1]):
+    for row in range(len(across)):
+        for column in range(across.shape[1]):
             x = min(max(across[row, column] * width - 0.5, 0.0), width - 1.0)
             y = min(max(down[row, column] * height - 0.5, 0.0), height - 1.0)
             depth = depth_m[int(y + 0.5), int(x + 0.5)]
