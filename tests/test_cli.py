@@ -34,7 +34,7 @@ def test_demo_leaves_every_result_and_prints_its_score(stemline, tmp_path):
     assert all(word in out for word in ("idf1", "drift_percent", "stems_clear_listed"))
     results = tmp_path / "demo/survey"
     names = {"trees.csv", "trajectory.txt", "tracks.txt", "run.json", "map.png", "overlay.mp4"}
-    names |= {"area.json", "stand.csv", "inventory.csv", "FVS_Data.db", "recompute.json"}
+    names |= {"area.json", "stand.csv", "inventory.csv", "FVS_Data.db", "recompute.json", "survey.settings.toml"}
     assert {path.name for path in results.iterdir()} - {"trees.gpkg"} == names
     assert (results / "trees.csv").read_text().startswith("tree_id,x_m,y_m,z_m,dbh_cm,dbh_sd_cm,views,status,reason,")
     assert np.loadtxt(results / "trajectory.txt").shape == (30, 8)
@@ -180,7 +180,7 @@ def test_ctrl_c_leaves_valid_results_for_the_frames_done(tmp_path, walk_folder):
         "--video",
     ]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
-        while process.poll() is None and not any(path.stat().st_size > 1e6 for path in out.glob(".*/overlay.mp4")):
+        while process.poll() is None and not (out / ".checkpoint/overlay-1.mp4").exists():
             time.sleep(0.02)
         process.send_signal(signal.SIGINT)
         _, error = process.communicate(timeout=120)

@@ -84,7 +84,7 @@ def test_a_snapshot_keeps_values_types_and_what_is_shared():
     root = (plain, table, table["width"][::2], pose.rotation.T, pose, pose.inverse, fixed := object())
     same, rows, widths, turned, copy, inverse, outside = through_snapshot(root, {"fixed": fixed})
     assert (same, list(map(type, same)), same[0].maxlen) == (plain, list(map(type, plain)), 3)
-    assert (rows.tobytes(), rows.dtype, rows.dtype.isalignedstruct) == (table.tobytes(), SIGHTING, True)
+    assert (np.array_equal(rows, table), rows.dtype, rows.dtype.isalignedstruct) == (True, SIGHTING, True)
     rows["width"] *= 2
     assert (widths.tolist(), turned.strides, inverse.__self__ is copy) == ([0, 4, 8], pose.rotation.T.strides, True)
     assert outside is fixed

@@ -79,7 +79,6 @@ def test_tracks_are_written_from_their_first_sighting_under_their_final_id(tmp_p
     log.add(2, [track(1, True, sl.State.OCCLUDED)])
     log.add(3, [track(3, True)])
     assert log.write(tmp_path / "tracks.txt", lambda track_id: {3: 1}.get(track_id, track_id)) == 1
-    log.close()
     assert read_tracks(tmp_path / "tracks.txt")[["frame", "track_id"]].tolist() == [(0, 1), (1, 1), (3, 1)]
 
 

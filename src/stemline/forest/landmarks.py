@@ -49,7 +49,7 @@ class Landmarks(TrackModel):
         self._disparity = NO_DISPARITY
         if keyframe := motion.keyframe:
             self._disparity, self._size, self._pinhole = keyframe.disparity, size_of(keyframe.left), keyframe.pinhole
-            self.reach_m, self._mask = _reach_m(keyframe.pinhole, self._range_m), keyframe.mask
+            self.reach_m, self._mask = reach_m(keyframe.pinhole, self._range_m), keyframe.mask
             self.walked_m += float(np.linalg.norm(self._pose[:3, 3] - self._keyframe_position))
             self._keyframe_position, self.keyframes = self._pose[:3, 3], self.keyframes + 1
 
@@ -183,7 +183,7 @@ class PaperLandmarks(Landmarks):
         return []
 
 
-def _reach_m(pinhole: Pinhole, range_m: float) -> float:
+def reach_m(pinhole: Pinhole, range_m: float) -> float:
     at_one_px = pinhole.focal_px * pinhole.baseline_m
     clear_m = min(at_one_px / CLEAR_DISPARITY_PX, pinhole.focal_px * CLEAR_PIXEL_M)
     return min(range_m, max(clear_m, SURE_REACH_M), at_one_px / FAINTEST_DISPARITY_PX)
