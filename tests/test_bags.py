@@ -92,7 +92,7 @@ def test_pairs_go_by_header_stamp_however_late_one_camera_is_recorded(tmp_path):
     assert numbers(recording) == [1, 2, *range(5, 12)]
     assert all((frame.right == frame.left + 1).all() for frame in recording)
     assert "3 images have no partner" in recording.warnings[0]
-    assert recording.rig is None
+    assert (recording.rig, recording.right_later_s()) == (None, pytest.approx([0.003] * 9, abs=1e-5))
     assert numbers(sl.open_recording(tmp_path / "a", start="0.4s", end=6).frames(skip=1)) == [6, 7, 8]
 
 

@@ -196,6 +196,7 @@ def test_tum_takes_the_nearest_depth_and_the_calibration_that_its_name_implies(t
     recording = sl.open_recording(write_tum(small(5, 2, 1 / 30), None, tmp_path / name, depth_late_s=0.012))
     assert [frame.depth_m[0, 0] for frame in recording] == pytest.approx([2, 2.01, 2.02, 2.03, 2.04])
     assert (recording.rig and recording.rig.left.matrix[0, 0]) == pytest.approx(focal_px)
+    assert recording.right_later_s() == pytest.approx([0.012] * 5, abs=1e-5)
     assert ("published" in recording.layout) == bool(focal_px)
     assert (recording.has_depth, recording.is_stereo, recording.warnings) == (True, False, [])
 
@@ -324,6 +325,7 @@ def test_a_span_of_a_video_is_exactly_that_of_a_full_pass(tmp_path, name, option
             for found, expected in zip(recording.frames(skip), whole[start + skip : end], strict=True):
                 assert found.time_s == expected.time_s
                 np.testing.assert_array_equal(found.left, expected.left)
+            assert recording.times_s() == [frame.time_s for frame in whole[start:end]]
             assert (recording.first_frame, recording.warnings) == (start, [])
     assert (open_camera(video)._seek(print, 50) is not None) == can_seek
 

@@ -102,6 +102,7 @@ def bag_footage(path: Path, names: Sequence[str] | None) -> Footage:
         right, footage.is_stereo = BagCamera(bag, other), True
         check_pair(left.first, right.first)
     footage.frames, footage.times_s = frames, lambda: (time_s for time_s, _, _ in pairs(ignore))
+    footage.right_later_s = lambda: (_stamp_s(partner) - _stamp_s(one) for _, one, partner in pairs(ignore))
     footage.own_rig, footage.own_rig_name = own_rig, "its camera_info"
     return footage
 
@@ -110,7 +111,7 @@ def _stamped(bag: Bag, topics: Sequence[str], warn: Warn) -> Generator[tuple[str
     """By the header's stamp, or by when it was recorded if the driver leaves the stamp at 0."""
     last_s, unstamped, late = dict.fromkeys(topics, -np.inf), set(), 0
     for topic, recorded_s, message in bag.messages(topics, warn):
-        time_s = message.header.stamp.sec + message.header.stamp.nanosec / 1e9
+        time_s = _stamp_s(message)
         if time_s == 0 and (topic in unstamped or _is_unstamped(bag, topic)):
             unstamped.add(topic)
             time_s = recorded_s
@@ -123,10 +124,14 @@ def _stamped(bag: Bag, topics: Sequence[str], warn: Warn) -> Generator[tuple[str
         warn(f"{bag.path}: {late} of the images went unused, being stamped no later than the one before.")
 
 
+def _stamp_s(message: Any) -> float:
+    return message.header.stamp.sec + message.header.stamp.nanosec / 1e9
+
+
 def _is_unstamped(bag: Bag, topic: str) -> bool:
     """Rather than started by a simulator's clock at 0."""
     with closing(bag.messages([topic], ignore)) as messages:
-        return not any(one.header.stamp.sec or one.header.stamp.nanosec for _, _, one in islice(messages, 2))
+        return not any(_stamp_s(message) for _, _, message in islice(messages, 2))
 
 
 def _pairs(

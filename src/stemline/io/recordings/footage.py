@@ -1,6 +1,6 @@
 """What a layout's reader makes of a recording."""
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,6 +17,7 @@ Frames = Generator[Frame, None, None]
 class Footage:
     """`frames(warn, start)` reads from a frame on, and `times_s()` gives the frames' times without decoding them.
 
+    `right_later_s()` is by how much each partner's stamp follows the left one's.
     `files` are each frame's images, where it has any. `own_rig` reads the calibration that the layout itself implies.
     `depth_step_m` is the unit that depth, if any, was read in.
     `cameras` are the pair's numbers in a calibration of several.
@@ -29,6 +30,7 @@ class Footage:
     is_timed: bool
     frames: Callable[[Warn, int], Frames]
     times_s: Callable[[], Iterator[float]]
+    right_later_s: Callable[[], Iterable[float]] = list
     is_stereo: bool = False
     depth_step_m: float | None = None
     files: list[tuple[Path, ...]] = field(default_factory=list)

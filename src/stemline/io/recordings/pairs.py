@@ -4,6 +4,7 @@ import re
 from contextlib import closing
 from dataclasses import replace
 from itertools import zip_longest
+from operator import sub
 
 from stemline.core.errors import InputError
 from stemline.core.frame import Frame, check_pair
@@ -38,6 +39,8 @@ def both(left: Source, right: Source, layout: str) -> Footage:
     footage = replace(one_camera(left, layout), files=[])
     if isinstance(left, ImageFolder) and isinstance(right, ImageFolder):
         footage.files = list(zip(left.files, right.files, strict=True))
+    if left.is_timed and right.is_timed:
+        footage.right_later_s = lambda: map(sub, right.times_s(), left.times_s())
     return footage
 
 
@@ -46,11 +49,16 @@ def put_in_step(left: Source, right: Source, warn: Warn, may_spare: bool = False
     if left.path.samefile(right.path):
         raise InputError(f"{left.path} is given for both cameras. Give the right camera's own frames.")
     if isinstance(left, ImageFolder) and isinstance(right, ImageFolder):
-        is_alike = left.count == right.count
-        if left.is_timed and right.is_timed and not (is_alike and list(left.times_s()) == list(right.times_s())):
+        numbers = _numbers(left), _numbers(right)
+        if left.is_timed and right.is_timed and numbers[0] != numbers[1] and [*left.times_s()] != [*right.times_s()]:
             return _by_time(left, right, warn, may_spare)
-        if is_alike:
-            _check_numbers(left, right)
+        if left.count == right.count and len({*numbers[0]} & {*numbers[1]}) > len(numbers[0]) / 2:
+            for one, other, number, other_number in zip(left.files, right.files, *numbers, strict=True):
+                if number != other_number:
+                    raise InputError(
+                        f"{one} would be paired with {other}: the cameras lack different frames. "
+                        "Remove those without a partner."
+                    )
     if left.count and right.count and left.count != right.count:
         raise InputError(
             f"{left.path} has {left.count} frames, but {right.path} has {right.count}. "
@@ -72,15 +80,8 @@ def _by_time(left: ImageFolder, right: ImageFolder, warn: Warn, may_spare: bool)
     return left.only([one for one, _ in pairs]), right.only([other for _, other in pairs])
 
 
-def _check_numbers(left: ImageFolder, right: ImageFolder) -> None:
-    """By the longest number in each file's name."""
-    numbers = [
-        [max(re.findall(r"\d+", path.stem)[::-1], key=len, default="").lstrip("0") for path in side.files]
-        for side in (left, right)
+def _numbers(folder: ImageFolder) -> list[str]:
+    """The longest number in each file's name."""
+    return [
+        max(re.findall(r"\d+(?:\.\d+)?", path.stem)[::-1], key=len, default="").lstrip("0") for path in folder.files
     ]
-    unpaired = [i for i, (first, second) in enumerate(zip(*numbers, strict=True)) if first != second]
-    if unpaired and len({*numbers[0]} & {*numbers[1]}) > len(numbers[0]) / 2:
-        raise InputError(
-            f"{left.files[unpaired[0]]} would be paired with {right.files[unpaired[0]]}: the cameras lack "
-            "different frames. Remove those without a partner."
-        )

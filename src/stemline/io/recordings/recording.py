@@ -6,11 +6,12 @@ from dataclasses import replace
 from itertools import islice
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from stemline.core.errors import InputError
 from stemline.core.frame import Frame, size_text
 from stemline.core.rig import Rig
+from stemline.io.addresses import is_live
 from stemline.io.background import read_ahead
 from stemline.io.calibrations import find_calibration, load_rig
 from stemline.io.recordings.depths import in_unit
@@ -57,6 +58,15 @@ class Recording:
     def frames(self, skip: int = 0, stopped: Callable[[], bool] = lambda: False) -> Frames:
         """Those that a full pass gives after `skip` of them. Only a live camera has reason to ask `stopped`."""
         return read_ahead(self._frames(skip), FRAMES_AHEAD)
+
+    def times_s(self) -> list[float]:
+        """The frames' times, found without decoding them where the layout allows."""
+        return list(islice(self._footage.times_s(), self.first_frame, self._end))
+
+    def right_later_s(self, most: int = 300) -> list[float]:
+        """By how much the first right or depth images are stamped later than their left. Empty if none differs."""
+        later_s = list(islice(islice(self._footage.right_later_s(), self.first_frame, self._end), most))
+        return [-one if self._swap else one for one in later_s] if any(later_s) else []
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -113,7 +123,7 @@ def open_recording(
     topics: Sequence[str] | None = None,
     record: PathName | None = None,
 ) -> Recording:
-    """Open a folder, a video or a bag; docs/recordings.md lists the layouts and the options.
+    """Open a folder, a video, a bag or a camera; docs/recordings.md lists the layouts and the options.
 
     `right` is the right camera's video or folder, or the depth's, where `path` is only the left's. `rig` is a Rig or
     its files; by default they are looked for beside the frames, and with False they are not. `rate_hz` is used only
@@ -123,9 +133,26 @@ def open_recording(
         raise InputError("The recording's path is empty. Give a folder or a video.")
     if layout not in (None, *LAYOUTS):
         raise InputError(f"The layout must be one of {', '.join(LAYOUTS)}, not {layout!r}.")
+    given = [rig] if isinstance(rig, str | PathLike) else rig
+    if is_live(str(path)) or (right and is_live(str(right))):
+        from stemline.io.live import open_live  # which imports this package
+
+        if poses or depth_unit or topics:
+            raise InputError("--poses, --depth-unit and --topic are for recordings. Leave them out for a camera.")
+        live = open_live(
+            str(path),
+            right,
+            rig=given,
+            rig_unit=rig_unit,
+            swap=swap,
+            layout=layout,
+            start=start,
+            end=end,
+            record=record,
+        )
+        return cast(Recording, live)  # it has the same attributes, but for those of files
     if record is not None:
         raise InputError(f"{path} is a recording already. Leave --record out.")
-    given = [rig] if isinstance(rig, str | PathLike) else rig
     footage = find_footage(Path(path), None if right is None else Path(right), rate_hz, topics)
     if footage.is_one_camera:
         with closing(footage.frames(ignore, 0)) as frames:
