@@ -51,6 +51,7 @@ def assert_whole(path, count=4):
     ],
 )
 def test_each_kind_of_bag(tmp_path, name, options):
+    sl.save_rig(sl.Rig.from_pinhole(99, 31.5, 23.5, 0.3, SIZE), tmp_path / "rig.yml")  # another camera's
     assert_whole(write_bag(small(4), SMALL_RIG, tmp_path / name, **options))
 
 

@@ -103,7 +103,7 @@ def bag_footage(path: Path, names: Sequence[str] | None) -> Footage:
         check_pair(left.first, right.first)
     footage.frames, footage.times_s = frames, lambda: (time_s for time_s, _, _ in pairs(ignore))
     footage.right_later_s = lambda: (_stamp_s(partner) - _stamp_s(one) for _, one, partner in pairs(ignore))
-    footage.own_rig, footage.own_rig_name = own_rig, "its camera_info"
+    footage.own_rig, footage.own_rig_name, footage.is_own_rig_first = own_rig, "its camera_info", True
     return footage
 
 

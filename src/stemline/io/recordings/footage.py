@@ -18,7 +18,8 @@ class Footage:
     """`frames(warn, start)` reads from a frame on, and `times_s()` gives the frames' times without decoding them.
 
     `right_later_s()` is by how much each partner's stamp follows the left one's.
-    `files` are each frame's images, where it has any. `own_rig` reads the calibration that the layout itself implies.
+    `files` are each frame's images, where it has any. `own_rig` reads the calibration that the layout itself implies;
+    a file beside the frames overrides it, unless `is_own_rig_first`.
     `depth_step_m` is the unit that depth, if any, was read in.
     `cameras` are the pair's numbers in a calibration of several.
     """
@@ -36,6 +37,7 @@ class Footage:
     files: list[tuple[Path, ...]] = field(default_factory=list)
     own_rig: Callable[[], Rig | None] | None = None
     own_rig_name: str = ""
+    is_own_rig_first: bool = False
     cameras: tuple[int, int] = (0, 1)
     warnings: list[str] = field(default_factory=list)
 

@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, cast
 
-from stemline.core.errors import InputError
+from stemline.core.errors import InputError, RigError
 from stemline.core.frame import Frame, size_text
 from stemline.core.rig import Rig
 from stemline.io.addresses import is_live
@@ -171,7 +171,6 @@ def open_recording(
 def _find_rig(
     footage: Footage, given: Rig | Sequence[PathName] | None, unit: str | None
 ) -> tuple[Rig | None, list[Path]]:
-    """What was given comes first, then a file beside the frames, then the layout's own."""
     name, files = footage.paths[0], []
     if footage.is_one_camera:
         if given:
@@ -181,12 +180,17 @@ def _find_rig(
                 "hold both cameras, give --layout side-by-side or top-bottom."
             )
         return None, []
-    if isinstance(given, Rig):
-        rig: Rig | None = given
-    elif files := [Path(file) for file in given or find_calibration(name, len(footage.paths) == 2)]:
-        rig = load_rig(*files, unit=unit, cameras=footage.cameras, size=footage.size)
-    else:
-        rig = footage.own_rig() if footage.own_rig else None
+    rig = given if isinstance(given, Rig) else None
+    if not given and footage.own_rig:
+        rig = footage.own_rig()
+    if not isinstance(given, Rig) and not (rig and footage.is_own_rig_first):
+        files = [Path(file) for file in given or find_calibration(name, len(footage.paths) == 2)]
+    try:
+        rig = load_rig(*files, unit=unit, cameras=footage.cameras, size=footage.size) if files else rig
+    except RigError as error:
+        if given:
+            raise
+        raise RigError(f"{error} It was found beside the recording; --rig names another.") from None
     if rig and footage.is_stereo:
         rig.require_pair()
     return rig.for_size(footage.size) if rig and rig.size else rig, files
