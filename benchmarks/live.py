@@ -5,8 +5,11 @@ import os
 import socket
 import sys
 import time
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
+from fractions import Fraction
+from itertools import count
 
+import av
 import cv2
 import numpy as np
 from common import ROOT, WORK, fresh, table
@@ -18,24 +21,51 @@ from stemline.simulate.settings import WalkSettings
 from stemline.simulate.walk import Walk
 
 sys.path.append(str(ROOT / "tests"))
-from streams import MEDIAMTX, Sender, Server, number_in, numbered
+from streams import MEDIAMTX, Server, number_in, numbered
 
-RATE_HZ, WORK_S, RUN_S, CUT_S = 30, 0.1, 10, 2
+RATE_HZ, WORK_S, START_S, RUN_S, CUT_S = 30, 0.11, 8, 10, 2
+LOOP_FRAMES = 15 * RATE_HZ  # more than the longest delay
 
 
-def send(urls, pairs, began):
-    """In a process of its own, as a camera is."""
+def film(path, images):
+    """A loop of numbered pictures. It is encoded beforehand, since a camera's encoder takes none of our cores."""
+    with av.open(str(path), "w") as video:
+        options = {"preset": "veryfast", "tune": "zerolatency", "crf": "23", "g": str(RATE_HZ)}
+        stream = video.add_stream("h264", RATE_HZ, options=options)
+        stream.height, stream.width = images[0].shape[:2]
+        there_and_back = images + images[-2:0:-1]
+        for number in range(LOOP_FRAMES):
+            image = numbered(there_and_back[number % len(there_and_back)], number)
+            video.mux(stream.encode(av.VideoFrame.from_ndarray(image, format="bgr24")))
+    return path
 
-    def draw(number):
-        left, right = pairs[number % len(pairs)]
-        return [numbered(left, number), numbered(right, number), numbered(np.hstack([left, right]), number)]
 
-    began.put(Sender(urls, draw, RATE_HZ, keyframes_apart=RATE_HZ).began_s)
-    while True:  # FFmpeg's sender lets TCP hold a frame's tail back for 40 ms, which is no delay of the reader's
-        for number in os.listdir("/dev/fd"):  # noqa: PTH208
-            with suppress(OSError), socket.fromfd(int(number), socket.AF_INET, socket.SOCK_STREAM) as connection:
-                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        time.sleep(0.05)
+def send(url, path, began_s):
+    """Frame n leaves n frames after `began_s`, whenever the server is there. It runs in a process of its own."""
+    source = av.open(str(path))
+    packets = [(bytes(packet), packet.is_keyframe) for packet in source.demux()]
+    while True:
+        with suppress(av.FFmpegError, OSError), av.open(url, "w", "rtsp", options={"rtsp_transport": "tcp"}) as video:
+            stream = video.add_stream_from_template(source.streams[0])
+            video.start_encoding()
+            _send_at_once()
+            for sent, number in enumerate(count(int((time.monotonic() - began_s) * RATE_HZ) + 1)):
+                data, is_keyframe = packets[number % LOOP_FRAMES]
+                packet = av.Packet(data)
+                packet.stream, packet.time_base, packet.is_keyframe = stream, Fraction(1, RATE_HZ), is_keyframe
+                packet.pts = packet.dts = sent
+                time.sleep(max(began_s + number / RATE_HZ - time.monotonic(), 0))
+                video.mux(packet)
+        time.sleep(0.1)
+
+
+def _send_at_once():
+    """FFmpeg's sender lets TCP hold a frame's tail back for 40 ms, which is no delay of the reader's."""
+    for number in os.listdir("/dev/fd"):  # noqa: PTH208
+        with suppress(OSError), ExitStack() as stack:
+            connection = socket.socket(fileno=int(number))
+            stack.callback(connection.detach)
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
 
 def ours(*urls):
@@ -70,9 +100,10 @@ def delays(images, work, server, began_s):
         for _ in range(2):
             spell, until_s = [], np.inf
             while time.monotonic() < until_s:
-                shot_s = began_s + number_in(next(images)) / RATE_HZ
-                if shot_s > since_s:
-                    spell.append((time.monotonic() - shot_s) * RATE_HZ)
+                number, now_s = number_in(next(images)), time.monotonic()
+                delay = ((now_s - began_s) * RATE_HZ - number) % LOOP_FRAMES
+                if now_s - delay / RATE_HZ > since_s:
+                    spell.append(delay)
                     until_s = min(until_s, time.monotonic() + RUN_S)
                     work()
             spells.append(spell)
@@ -102,12 +133,16 @@ def main():
         return
     walk = Walk(WalkSettings(seed=1, frames=20))
     pairs = [(shot.frame.left, shot.frame.right) for shot in walk]
-    processes, rows = multiprocessing.get_context("spawn"), []
-    with closing(Server(fresh(WORK / "live"))) as server:
-        (left, right, wide), began = map(server.url, ("left", "right", "wide")), processes.Queue()
-        sender = processes.Process(target=send, args=([left, right, wide], pairs, began), daemon=True)
-        sender.start()
-        began_s = began.get()
+    folder, (lefts, rights) = fresh(WORK / "live"), map(list, zip(*pairs, strict=True))
+    views = {"left": lefts, "right": rights, "wide": [np.hstack(pair) for pair in pairs]}
+    films = {name: film(folder / f"{name}.mp4", images) for name, images in views.items()}
+    with closing(Server(folder)) as server, ExitStack() as senders:
+        (left, right, wide), began_s = map(server.url, views), time.monotonic()
+        for name, path in films.items():
+            sender = multiprocessing.get_context("spawn").Process(target=send, args=(server.url(name), path, began_s))
+            sender.start()
+            senders.callback(sender.kill)
+        time.sleep(START_S)
         readers = {
             "stemline, side by side": (lambda: ours(wide), sleep),
             "the same, beside a loop in pure Python": (lambda: ours(wide), spin),
@@ -115,9 +150,8 @@ def main():
             "`cv2.VideoCapture`, side by side": (lambda: opencv(wide), sleep),
         }
         rows = [(name, *delays(images(), work, server, began_s)) for name, (images, work) in readers.items()]
-        sender.kill()
     table(
-        f"Frames from exposure to the reader: H.264 VGA pairs at {RATE_HZ} Hz over RTSP, read at {1 / WORK_S:g} Hz for "
+        f"Frames from sender to reader: H.264 VGA pairs at {RATE_HZ} Hz over RTSP, {WORK_S} s of work each, "
         f"{RUN_S} s before and after a cut (simulated walk, real MediaMTX; target: under 3)",
         ["reader", "first frame", "first after the cut", "median", "99%", "most"],
         rows,

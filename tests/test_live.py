@@ -1,7 +1,9 @@
 import io
 import json
+import runpy
 import shutil
 import signal
+import socketserver
 import subprocess
 import sys
 import threading
@@ -11,6 +13,7 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import MagicMock
 from urllib.parse import unquote, urlsplit
 
 import av
@@ -21,6 +24,7 @@ from brokers import free_port, wait_until
 from helpers import write_video
 from hypothesis import given
 from hypothesis import strategies as st
+from mutations import survives_damage
 from shifts import Belt, Count
 from streams import MEDIAMTX, Sender, Server, number_in, numbered
 
@@ -98,7 +102,7 @@ def after(live, frames, arrivals):
 @needs_server
 @pytest.mark.parametrize("codec", ["h264", "hevc"])
 def test_a_slow_reader_gets_the_newest_frame_and_every_drop_is_counted(serve, codec):
-    live = open_live(serve(codec=codec, rate_hz=50)[0].url())
+    live = sl.open_recording(serve(codec=codec, rate_hz=50)[0].url())
     with closing(live.frames()) as frames:
         taken = [after(live, frames, 8) for _ in range(3)]
     numbers = np.array([number_in(frame.left) for frame in taken])
@@ -147,7 +151,7 @@ def test_a_stereo_run_is_recorded_exactly_with_its_times_and_rig(serve, tmp_path
     join = {"side-by-side": np.hstack, "top-bottom": np.vstack}.get(layout)
     server, _ = serve((lambda number: [join(two_views(number))]) if join else two_views, rate_hz=15)
     right = None if join else server.url("right")
-    live = open_live(server.url(), right, rig=RIG, end=4, record=tmp_path / "seen")
+    live = sl.open_recording(server.url(), right, rig=RIG, end=4, record=tmp_path / "seen")
     taken = list(live)
     assert (live.layout, live.size, len(taken)) == (layout, BELT.size, 4)
     assert np.median([number_in(frame.left) - number_in(frame.right) for frame in taken]) == 0
@@ -261,6 +265,20 @@ def test_http_gives_snapshots_but_a_video_file_is_no_camera(tmp_path):
         server.shutdown()
 
 
+def test_a_damaged_stream_gives_pictures_or_one_message(tmp_path):
+    clip = write_video(tmp_path / "clip.ts", [one_view(number)[0] for number in range(6)])
+
+    class Handler(socketserver.BaseRequestHandler):
+        def handle(self):
+            self.request.sendall(clip.read_bytes())
+
+    with socketserver.TCPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        url = f"tcp://127.0.0.1:{server.server_address[1]}"
+        assert survives_damage(clip, lambda: open_live(url, layout="single").close(), rounds=40)
+        server.shutdown()
+
+
 @pytest.mark.parametrize(
     "url",
     [
@@ -324,3 +342,32 @@ def test_newest_frames_skips_what_a_slow_loop_misses_and_passes_errors_on():
     assert (taken, frames.dropped) == ([0, 9], 8)
     with pytest.raises(ZeroDivisionError):
         list(sl.NewestFrames(lambda: 1 / 0))
+
+
+def test_the_sdk_example_surveys_a_stand_in_camera(walk, monkeypatch):
+    sdk, turn, numbers, update = MagicMock(), threading.Semaphore(), iter(range(0, 18, 3)), sl.Survey.update
+    (fx, _, ppx), (_, fy, ppy), _ = walk.rig.left.matrix
+    profile = sdk.pipeline().start().get_stream().as_video_stream_profile()
+    profile.get_intrinsics.return_value = SimpleNamespace(fx=fx, fy=fy, ppx=ppx, ppy=ppy)
+
+    def process(_):
+        turn.acquire()
+        seen, shot = walk.shoot(next(numbers)), MagicMock()
+        depth_mm = np.where(seen.shot.depth_m < 30, 1000 * seen.shot.depth_m, 0).round().astype(np.uint16)
+        shot.get_color_frame().get_data.return_value = seen.frame.left[..., ::-1]
+        shot.get_depth_frame().get_data.return_value, shot.get_depth_frame().get_units.return_value = depth_mm, 0.001
+        shot.get_timestamp.return_value = 1000 * seen.frame.time_s
+        return shot
+
+    def update_until_ctrl_c(survey, frame):
+        update(survey, frame)
+        if len(survey.trajectory()) == 6:
+            raise KeyboardInterrupt
+        turn.release()
+
+    sdk.align().process = process
+    monkeypatch.setitem(sys.modules, "pyrealsense2", sdk)
+    monkeypatch.setattr(sl.Survey, "update", update_until_ctrl_c)
+    poses = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "realsense.py"))["survey"].trajectory()
+    walked_m = (walk.poses[0].inverse() @ walk.poses[15]).distance_m
+    assert (poses[0].inverse() @ poses[-1]).distance_m == pytest.approx(walked_m, rel=0.03)

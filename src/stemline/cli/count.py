@@ -10,7 +10,7 @@ from stemline.cli.boxes import BoxParser, parse_box
 from stemline.cli.clock import parse_moment
 from stemline.cli.options import settings_in_use
 from stemline.cli.parts import Chessboard, MmPerPx, SquareMm, plane_of
-from stemline.cli.spans import End, Start
+from stemline.cli.spans import End, Start, Topics
 from stemline.cli.terminal import INTERRUPTED, Stdout, complain, progress, stop_requests
 from stemline.core.errors import InputError
 
@@ -62,6 +62,7 @@ def count(
     ] = None,
     start: Start = None,
     end: End = None,
+    topics: Topics = None,
     record: cameras.Record = None,
     camera_size: cameras.CameraSize = None,
     camera_rate_hz: cameras.CameraRateHz = None,
@@ -91,7 +92,7 @@ def count(
         most_pictures=max_pictures,
         video=video,
         overwrite=overwrite,
-        shots=ShotOptions(start, end, record, cameras.live_options(camera_size, camera_rate_hz, give_up_s)),
+        shots=ShotOptions(start, end, topics, record, cameras.live_options(camera_size, camera_rate_hz, give_up_s)),
         in_use=in_use,
     )
     stdout = Stdout()

@@ -9,7 +9,7 @@ import typer
 from stemline.cli import cameras
 from stemline.cli.boxes import BoxParser, parse_box
 from stemline.cli.options import settings_text
-from stemline.cli.spans import End
+from stemline.cli.spans import End, Topics
 from stemline.cli.terminal import INTERRUPTED, Stdout, complain, progress, stop_requests, warn
 from stemline.core.errors import InputError
 
@@ -39,6 +39,7 @@ def follow(
         typer.Option(help="The boxes' frame: its number from 0, or a time such as 12.5s.", metavar="FRAME|TIME"),
     ] = None,
     end: End = None,
+    topics: Topics = None,
     method: Annotated[Method, typer.Option(help="The filter to follow with.")] = Method.DEFAULT,
     distance: Distance = "dijkstra",
     kind: Annotated[
@@ -61,7 +62,7 @@ def follow(
 
     boxes = [Box(*parse_box(text)) for text in box]
     written_as = check_outputs(recording, out, kind, video, overwrite)
-    options = ShotOptions(start, end, record, cameras.live_options(camera_size, camera_rate_hz, give_up_s))
+    options = ShotOptions(start, end, topics, record, cameras.live_options(camera_size, camera_rate_hz, give_up_s))
     stdout, fault = Stdout(), None
     with (
         closing(Shots(recording, rate_hz, options)) as shots,

@@ -5,7 +5,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from statistics import median
 from typing import NamedTuple
@@ -16,7 +16,7 @@ import numpy as np
 from stemline.core.errors import InputError
 from stemline.core.frame import size_text
 from stemline.io.addresses import PASSWORD, USERNAME, full_url, is_url, without_login
-from stemline.io.sources import Warn, upright
+from stemline.io.sources import READ_ERRORS, Warn, upright
 
 UNTIMED_FORMATS = ("mpjpeg", "mjpeg", "jpeg_pipe", "h264", "hevc")  # FFmpeg makes their times up
 STILL_CODECS = ("mjpeg", "rawvideo")  # each picture stands alone, so one that is dropped is never decoded
@@ -25,7 +25,7 @@ FIRST_RETRY_S, LAST_RETRY_S = 0.1, 2.0
 PAUSE_S = 1.0
 CATCH_UP_S = 0.5
 LEAST_WAIT_S = 0.002
-CLOCK_DRIFT = 1.002
+CLOCK_DRIFT = 1.01
 # FFmpeg's own timeouts, since PyAV's take the interpreter's lock at every read from the socket.
 NETWORK_OPTIONS = {
     **dict.fromkeys(("timeout", "rw_timeout"), str(round(SILENCE_S * 1e6))),
@@ -63,7 +63,7 @@ class Camera:
 
     def __init__(self, name: str, sizes: Sequence[tuple[int, int]], rate_hz: float | None, warn: Warn) -> None:
         self.name, self.is_device = without_login(name), not is_url(name)
-        self.interval_s, self.failure = 0.1, ""
+        self.interval_s, self.failure = 0.0, ""
         self.outages: list[Outage] = []
         self._kind: str | None
         self._kind, self._address = _device(name) if self.is_device else (None, full_url(name))
@@ -87,8 +87,10 @@ class Camera:
                             self._note_step(last, picture, is_new)
                         last, last_stamp_s, pause_s, is_new = picture, stamp_s, FIRST_RETRY_S, False
                         yield picture
-            except av.FFmpegError as error:
-                failure = str(error.strerror)  # the error itself quotes the URL
+            except READ_ERRORS as error:
+                failure = getattr(
+                    error, "strerror", "it sends no video that can be decoded"
+                )  # the error itself quotes the URL
             if last is None:
                 raise self.no_picture(failure)
             if is_new and not closed.is_set():
@@ -116,8 +118,9 @@ class Camera:
 
     def _connection(self, closed: threading.Event) -> Generator[Arrival, None, None]:
         """Without the pictures that piled up while FFmpeg probed, or while the network stood still."""
-        with self._open() as container, closing(container.demux(video=0)) as packets:  # type: ignore[type-var]
-            stream = container.streams.video[0]
+        with self._open() as container, ExitStack() as stack:
+            stream = [one for one in container.streams.video if one.codec_context][0]  # noqa: RUF015
+            packets = stack.enter_context(closing(container.demux(stream)))  # type: ignore[type-var]
             decoder, is_timed = stream.codec_context, container.format.name not in UNTIMED_FORMATS
             tick_s, is_still = float(stream.time_base or 0), decoder.name in STILL_CODECS
             backlog, has_keyframe, held = _Backlog(), False, None
@@ -147,14 +150,9 @@ class Camera:
 
     def _open(self) -> av.container.InputContainer:
         container = self._open_device() if self.is_device else self._open_with(NETWORK_OPTIONS)
-        fault = None
-        if not container.streams.video or container.streams.video[0].codec_context is None:
-            fault = self.no_picture("it sends no video that can be decoded")
-        elif self._address.startswith("http") and (container.duration or 0) > av.time_base:
-            fault = InputError(f"{self.name} gives a video file, not a stream. Download it, and give its path.")
-        if fault:
+        if self._address.startswith("http") and (container.duration or 0) > av.time_base:
             container.close()
-            raise fault
+            raise InputError(f"{self.name} gives a video file, not a stream. Download it, and give its path.")
         return container
 
     def _open_device(self) -> av.container.InputContainer:

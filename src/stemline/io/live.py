@@ -19,7 +19,7 @@ from stemline.core.rig import Rig
 from stemline.io.addresses import is_live, without_login
 from stemline.io.calibrations import load_rig
 from stemline.io.cameras import Camera, Picture
-from stemline.io.newest import Newest
+from stemline.io.newest import POLL_S, Newest
 from stemline.io.recorder import TICKS_PER_S, Recorder, check_record
 from stemline.io.recordings.halves import SIDE_BY_SIDE, SINGLE, TOP_BOTTOM, split, tell_layout
 from stemline.io.recordings.spans import Mark, parse_mark
@@ -28,6 +28,7 @@ from stemline.io.sources import Warn, ignore
 FIRST_PICTURE_S = 20.0  # a stream may have keyframes ten seconds apart
 GIVE_UP_S = 60.0
 LATE_S = 0.5  # for which a frame from before the end is waited for
+OVERDUE_INTERVALS = 1.2
 PARTNERS = 4
 PARTNER_INTERVALS = 0.6
 LAYOUT_PICTURES = 30
@@ -67,7 +68,7 @@ class _Feed:
 
     def take(self) -> _View | None:
         """None if nothing new comes within a moment."""
-        if not (first := self._newest[0].after(self._taken[0])):
+        if not (first := self._freshest()):
             return None
         self._taken[0], pictures = first[0], [first[1]]
         if len(self._newest) == 2:
@@ -90,6 +91,19 @@ class _Feed:
         self.closed.set()
         for newest in self._newest:
             newest.close()
+
+    def _freshest(self) -> tuple[int, Picture] | None:
+        """A picture that lies ready but is overdue has others close behind it: the caller kept the decoder waiting."""
+        asked_s, interval_s = time.monotonic(), self._cameras[0].interval_s
+
+        def is_fresh(_: int, picture: Picture) -> bool:
+            return time.monotonic() - picture.due_s < OVERDUE_INTERVALS * interval_s
+
+        first = self._newest[0].after(self._taken[0])
+        if first and first[1].arrived_s < asked_s and not is_fresh(*first):
+            self._newest[0].once(is_fresh, min(2 * interval_s, POLL_S))
+            return self._newest[0].after(self._taken[0])
+        return first
 
     def _partner(self, due_s: float) -> Picture | None:
         interval_s = self._cameras[1].interval_s

@@ -23,8 +23,8 @@ class Newest(Generic[Item]):
         self._thread = threading.Thread(target=self._drain, args=(items,), name="stemline-camera", daemon=True)
         self._thread.start()
 
-    def once(self, is_wanted: Callable[[int, Item], bool]) -> list[tuple[int, Item]]:
-        """What is kept, as soon as the newest is wanted; nothing if it is not within a moment.
+    def once(self, is_wanted: Callable[[int, Item], bool], wait_s: float = POLL_S) -> list[tuple[int, Item]]:
+        """What is kept, as soon as the newest is wanted; nothing if it is not within `wait_s`.
 
         The source's error is raised here, after its last item.
         """
@@ -33,7 +33,7 @@ class Newest(Generic[Item]):
             return bool(self._recent) and is_wanted(*self._recent[-1])
 
         with self._news:
-            self._news.wait_for(lambda: is_ready() or self.has_ended, POLL_S)
+            self._news.wait_for(lambda: is_ready() or self.has_ended, wait_s)
             if is_ready():
                 return list(self._recent)
         if self._error:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 
 from stemline.core.errors import InputError, OutputError
@@ -81,6 +82,7 @@ class CountJob:
                 "settings": options.settings.model_dump(mode="json"),
                 "size": list(self._size),
                 "frame rates": None if source.is_timed else options.rate_hz,
+                "topics": options.shots.topics or None,
                 "--start or --end": [shots.first, shots.end] if shots.first or shots.end else None,
             }
             stretch = find_stretch(log, source, setup)
@@ -153,9 +155,13 @@ def _rehearse(parts: Sequence[Part], settings: CountSettings, image: np.ndarray)
     Counter(parts, settings).update(image, 0.0)
     width, height = size_of(image)
     for part in parts:
-        belt, picture, counter = image.copy(), as_bgr(part.picture)[:height, :width], Counter(parts)
-        top = (height - len(picture)) // 2
-        belt[top : top + len(picture), : picture.shape[1]] = picture
+        picture, counter = as_bgr(part.picture)[:height, :width], Counter(parts)
+        belt, top = np.full_like(image, np.median(picture[0])), (height - len(picture)) // 2
+        for _ in range(2):
+            belt[top : top + len(picture), : picture.shape[1]] = picture
+            belt = np.roll(belt, width // 3, axis=1)
+        stranger = (int(belt[0, 0, 0]) + 128) % 256
+        cv2.circle(belt, (width // 6, height // 2), min(part.size_px) // 3, (stranger,) * 3, cv2.FILLED)
         for frame in range(REHEARSED_FRAMES):
             counter.update(np.roll(belt, frame * width // REHEARSED_FRAMES, axis=1), frame / 25)
         counter.update(np.ascontiguousarray(belt[::-1]), REHEARSED_FRAMES / 25)

@@ -11,6 +11,8 @@ from stemline.core.boxes import Box
 from stemline.core.errors import InputError, OutputError
 from stemline.core.frame import size_of
 from stemline.core.state import State
+from stemline.filters.appearance import FRAMES_A_LESSON
+from stemline.filters.confined import LESSONS_A_SUB_FILTER
 from stemline.filters.follower import Follower
 from stemline.io.addresses import is_live
 from stemline.io.files import check_result_file, result_file
@@ -60,7 +62,7 @@ def follow_objects(
 def _rehearse(followers: list[Follower], image: np.ndarray) -> None:
     """Loses the objects and finds them again, so that no kernel is compiled or loaded while the camera runs on."""
     turned, moved = np.ascontiguousarray(image[::-1, ::-1]), np.roll(image, image.shape[1] // 3, axis=1)
-    for view in [image] * 6 + [turned] * 3 + [moved] * 3 + [image] * 3:
+    for view in [image] * (FRAMES_A_LESSON * LESSONS_A_SUB_FILTER + 1) + [turned] * 3 + [moved] * 3 + [image] * 3:
         Follower.update_all(followers, view)
 
 

@@ -34,6 +34,7 @@ class Shot(NamedTuple):
 class ShotOptions:
     start: str | None = None
     end: str | None = None
+    topics: list[str] | None = None
     record: Path | None = None
     live: LiveOptions = field(default_factory=LiveOptions)
 
@@ -49,7 +50,7 @@ class Shots:
             self.source = open_live(name, layout=SINGLE, start=start, end=end, record=record, options=options.live)
             self.name = self.source.paths[0]
             return
-        self.source = open_camera(Path(name), rate_hz)
+        self.source = open_camera(Path(name), rate_hz, options.topics)
         if record:
             raise InputError(f"{name} is a recording already. Leave --record out.")
         self.name, (self.first, self.end) = str(self.source.path), frame_span(self.source, start, end)
