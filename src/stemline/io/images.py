@@ -70,17 +70,18 @@ def check_stated_size(name: object, size: tuple[int, int]) -> None:
         )
 
 
-def decode_image(path: Path) -> np.ndarray:
+def decode_image(path: Path, grey: bool = False) -> np.ndarray:
     """Grey or BGR, as deep as it was saved, turned as its EXIF data says."""
     if require(path).is_dir():
         raise InputError(f"{path} is a folder. Name an image in it.")
-    return decode_bytes(require_file(path, LARGEST_MB).read_bytes(), path)
+    return decode_bytes(require_file(path, LARGEST_MB).read_bytes(), path, grey)
 
 
-def decode_bytes(content: bytes, name: object) -> np.ndarray:
+def decode_bytes(content: bytes, name: object, grey: bool = False) -> np.ndarray:
     check_stated_size(name, stated_size(content))
+    colours = cv2.IMREAD_GRAYSCALE if grey else cv2.IMREAD_ANYCOLOR
     try:
-        image = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
+        image = cv2.imdecode(np.frombuffer(content, np.uint8), colours | cv2.IMREAD_ANYDEPTH)
     except cv2.error:
         image = None
     if image is None:
@@ -88,9 +89,9 @@ def decode_bytes(content: bytes, name: object) -> np.ndarray:
     return image
 
 
-def read_image(path: Path, least_side_px: int = MIN_SIDE_PX) -> np.ndarray:
-    """uint8, grey or BGR."""
-    return as_picture(decode_image(path), path, least_side_px)
+def read_image(path: Path, least_side_px: int = MIN_SIDE_PX, grey: bool = False) -> np.ndarray:
+    """uint8, grey or BGR. Asking for `grey` is quicker."""
+    return as_picture(decode_image(path, grey), path, least_side_px)
 
 
 def as_picture(image: np.ndarray, name: object, least_side_px: int = MIN_SIDE_PX) -> np.ndarray:

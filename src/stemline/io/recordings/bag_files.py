@@ -109,6 +109,8 @@ class Bag:
         try:
             return self._opened.enter_context(self._reader(path))
         except Exception as error:
+            if self.parts[0].suffix == ".db3" and (sign := re.search("[#?%]", str(path))):
+                raise InputError(f"{path}: rosbags cannot open a .db3 whose path has a {sign[0]}. Rename it.") from None
             cause = " ".join(str(error).split())[:200].rstrip(".") or "it is damaged"
             repair = REPAIRS.get(self.parts[0].suffix.lower(), "rebuild its metadata with `ros2 bag reindex`")
             raise InputError(

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import islice
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, cast
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 from stemline.core.errors import InputError, RigError
 from stemline.core.frame import Frame, size_text
@@ -20,6 +20,9 @@ from stemline.io.recordings.footage import FRAMES_AHEAD, Footage, Frames
 from stemline.io.recordings.halves import LAYOUTS, SINGLE, halved, tell_layout
 from stemline.io.recordings.spans import Mark, frame_span
 from stemline.io.sources import ignore
+
+if TYPE_CHECKING:
+    from stemline.io.live import LiveOptions
 
 PathName = str | PathLike[str]
 
@@ -82,6 +85,9 @@ class Recording:
             "rig_files": [str(path) for path in self.rig_files],
         }
 
+    def close(self) -> None:
+        """Only a live camera has anything to let go of."""
+
     def _frames(self, skip: int) -> Frames:
         start, frame, unplaced = self.first_frame + skip, None, 0
         with closing(self._footage.frames(self._warn, start)) as frames:
@@ -122,12 +128,14 @@ def open_recording(
     depth_unit: str | None = None,
     topics: Sequence[str] | None = None,
     record: PathName | None = None,
+    live: "LiveOptions | None" = None,
 ) -> Recording:
     """Open a folder, a video, a bag or a camera; docs/recordings.md lists the layouts and the options.
 
     `right` is the right camera's video or folder, or the depth's, where `path` is only the left's. `rig` is a Rig or
     its files; by default they are looked for beside the frames, and with False they are not. `rate_hz` is used only
     where the frames have no times. `start` and `end` are frame numbers from 0, or times such as "12.5s".
+    `record` and `live` are for cameras.
     """
     if not str(path):
         raise InputError("The recording's path is empty. Give a folder or a video.")
@@ -139,7 +147,7 @@ def open_recording(
 
         if poses or depth_unit or topics:
             raise InputError("--poses, --depth-unit and --topic are for recordings. Leave them out for a camera.")
-        live = open_live(
+        camera = open_live(
             str(path),
             right,
             rig=given,
@@ -149,8 +157,9 @@ def open_recording(
             start=start,
             end=end,
             record=record,
+            options=live,
         )
-        return cast(Recording, live)  # it has the same attributes, but for those of files
+        return cast(Recording, camera)  # it has the same attributes, but for those of files
     if record is not None:
         raise InputError(f"{path} is a recording already. Leave --record out.")
     footage = find_footage(Path(path), None if right is None else Path(right), rate_hz, topics)

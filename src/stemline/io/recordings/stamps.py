@@ -53,14 +53,14 @@ def _plain_s(name: str) -> float | None:
 def read_listing(path: Path, steps_a_second: int) -> list[tuple[float, str]]:
     """Lines of a stamp and a file's name, in order of time. The first may be a heading."""
     rows = {}
-    for place, (number, line) in enumerate(numbered_lines(path)):
-        cells = re.fullmatch(r'"?(\d{1,20}(?:\.\d{1,20})?)"?[\s,;]+"?([^"\0]*[^"\0\s,;])["\s,;]*', line[:1000])
+    for number, line in numbered_lines(path):
+        cells = re.fullmatch(
+            r'"?(\d{1,20}(?:\.\d{1,20})?(?:[eE]\+?\d\d?)?)"?[\s,;]+"?([^"\0]*[^"\0\s,;])["\s,;]*', line[:1000]
+        )
         if cells:
             rows[float(cells[1]) / steps_a_second] = cells[2].replace("\\", "/")
-        elif line.strip(",; ") and (place or line[0].isdigit()):
-            raise InputError(
-                f"{path}, line {number}: {line[:60]!r} is not a time in plain digits and a file's name. Mend the line."
-            )
+        elif line.strip(",; ") and (number > 1 or re.search(r"\d{3}", line)):
+            raise InputError(f"{path}, line {number}: {line[:60]!r} is not a time and a file's name. Mend the line.")
     if not rows:
         raise InputError(f"{path} lists no images. Restore it.")
     _check_steps(path, sorted(rows), "seconds" if steps_a_second == 1 else "nanoseconds", SHORTEST_STEP_S / 100)
