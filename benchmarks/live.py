@@ -13,11 +13,14 @@ import av
 import cv2
 import numpy as np
 from common import ROOT, WORK, fresh, table
+from counting import teach
 
 import stemline as sl
 from stemline.io.live import open_live
 from stemline.io.recorder import Recorder
+from stemline.simulate import belt_scenes
 from stemline.simulate.settings import WalkSettings
+from stemline.simulate.shift import ShiftSettings, simulate_shift
 from stemline.simulate.walk import Walk
 
 sys.path.append(str(ROOT / "tests"))
@@ -25,6 +28,15 @@ from streams import MEDIAMTX, Server, number_in, numbered
 
 RATE_HZ, WORK_S, START_S, RUN_S, CUT_S = 30, 0.11, 8, 10, 2
 LOOP_FRAMES = 15 * RATE_HZ  # more than the longest delay
+SEEDS, SPEEDS = (7100, 7101, 7102), (300, 400, 500)
+STEPS = {
+    "all": [1],
+    "every first to third": [1, 2, 3],
+    "every second to sixth": [2, 3, 4, 5, 6],
+    "all, but for a stall of 10 in every 50": [1] * 49 + [11],
+    "every sixth to twelfth": range(6, 13),
+    "every tenth to twentieth": range(10, 21),
+}
 
 
 def film(path, images):
@@ -127,7 +139,30 @@ def recording_cost(pairs):
     return f"{each_ms:.1f}", f"{each_mb:.2f}", f"{each_mb * 600:.0f}", f"{each_mb * 1800:.0f}"
 
 
+def counts_with_drops():
+    """A counter for each way of dropping frames, all on the same shifts."""
+    rng, sums = np.random.default_rng(0), np.zeros((len(STEPS), 3), int)
+    for seed in SEEDS:
+        shift = simulate_shift(ShiftSettings(seed=seed, parts=60, strangers=3, speed=SPEEDS[seed % 3]))
+        parts, video = teach(shift), shift.video
+        counters, events, due = [sl.Counter(parts) for _ in STEPS], [[] for _ in STEPS], [0] * len(STEPS)
+        for index, time_s in enumerate(video.times_s):
+            frame = sl.Frame(video.image(index), None, time_s)
+            for way, steps in enumerate(STEPS.values()):
+                if index in (due[way], len(video) - 1):
+                    events[way] += counters[way].update(frame).events
+                    due[way] += rng.choice(steps)
+        for way, counter in enumerate(counters):
+            told = events[way] + counter.finish()
+            score, off = shift.score(told), abs(sum(counter.totals.values()) - len(shift.parts))
+            sums[way] += len(shift.parts), score.missed, off
+    leaps = [f"{max(steps) * max(SPEEDS) / belt_scenes.RATE_HZ / video.size[0]:.2f}" for steps in STEPS.values()]
+    return [(name, *row, leap) for name, row, leap in zip(STEPS, sums.tolist(), leaps, strict=True)]
+
+
 def main():
+    header = ["frames taken", "parts", "missed", "totals off by", "longest leap, in views (a doubt over 0.25)"]
+    table(f"Counting with dropped frames ({len(SEEDS)} simulated shifts)", header, counts_with_drops())
     if not MEDIAMTX:
         print("MediaMTX is absent, so no stream is timed. `make mediamtx` installs it.")
         return

@@ -14,6 +14,7 @@ from shifts import Belt, Camera, Count, logged, ordeal
 
 import stemline as sl
 from stemline.io.count_totals import read_totals
+from stemline.jobs.shots import Shots
 
 BELT = Belt()
 needs_broker = pytest.mark.skipif(not MOSQUITTO, reason="Mosquitto is absent")
@@ -121,6 +122,20 @@ def test_a_span_is_counted_dated_and_resumed_as_a_recording_of_its_own(count, st
     assert lanes(logged("log.db")) == true_lanes(range(2, 160))
     code, out, err = stemline("count", part, long_clip, "--log", "log.db")
     assert (code, out) == (1, "") and "--start or --end" in err
+
+
+@pytest.mark.parametrize(("lost", "doubts"), [(5, 0), (12, 1)])
+def test_a_long_leap_over_dropped_frames_is_a_doubt(count, clip, monkeypatch, lost, doubts):
+    def read(shots, warn):
+        for shot in whole(shots, warn):
+            if not 30 <= shot.frame < 30 + lost:
+                dropped = lost * (shot.frame >= 30)
+                yield shot._replace(frame=shot.frame - dropped, dropped=dropped)
+
+    whole = Shots.read
+    monkeypatch.setattr(Shots, "read", read)
+    summary = count(clip)[-1]
+    assert (summary["totals"], summary["dropped_frames"], summary["doubts"]) == ({"bracket": 6}, lost, doubts)
 
 
 def test_a_folder_that_has_grown_is_counted_on_from_where_it_ended(count, tmp_path):

@@ -4,13 +4,14 @@ A recording that is taken up again is counted from its first frame, in silence u
 The Counter is then exactly as it was, so no part is lost or counted twice at the seam.
 """
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from importlib.metadata import version
 from typing import Any
 
 from stemline.core.errors import InputError
-from stemline.core.frame import Frame
+from stemline.core.frame import Frame, size_of
 from stemline.io.count_log import Stretch
 from stemline.io.count_totals import NOT_RUNNING, SEAMLESS_S
 from stemline.io.picture_folder import PictureFolder
@@ -23,6 +24,8 @@ from stemline.line.plane import Plane
 
 HEARTBEAT_S = 1.0  # how stale the log's word of the last picture may be
 GATHER_S = 0.1  # a recording runs far ahead of the clock, and would wait on the disk at every part
+LONGEST_LEAP_VIEWS = 0.25  # the Counter misses parts that it sees only two or three times
+LEAP_DOUBTS_APART_S = 10.0
 DECIMALS = {"x_px": 2, "y_px": 2, "angle_deg": 2, "score": 3}
 
 
@@ -67,7 +70,7 @@ class CountRun:
         self._tally = stretch.tally = stretch.tally or {
             "totals": dict(self._replayed), "unknowns": 0, "doubts": 0, "missed_s": 0.0
         }  # fmt: skip
-        self._first_frame = first.frame
+        self._first_frame, self._leapt_s = first.frame, -math.inf
         self._zero_unix_s = 0.0  # when time_s was 0
         self._is_short_of_room = False
 
@@ -139,6 +142,7 @@ class CountRun:
         self._flush("stopped")
 
     def _take(self, shot: Shot, view: CountView) -> None:
+        has_leapt = self._has_leapt(shot, view)
         self._shot, self._view, self._now_s = shot, view, shot.time_s
         if self._is_live:  # a camera's clock drifts from the wall's
             self._zero_unix_s = time.time() - (time.monotonic() - shot.arrived_s) - shot.time_s
@@ -149,6 +153,9 @@ class CountRun:
                     Event("doubt", shot.time_s, reason="the frames before now count otherwise than the log says")
                 )
             self._notice(notices)
+            if has_leapt and shot.time_s - self._leapt_s > LEAP_DOUBTS_APART_S:
+                self._leapt_s = shot.time_s
+                self._report(Event("doubt", shot.time_s, reason="the belt ran far while frames were dropped"))
             for event in view.events:
                 self._report(event)
             self.stretch.frames = shot.frame + 1
@@ -158,6 +165,14 @@ class CountRun:
                     self._replayed[event.part] += event.change
         if self.draw:
             self.draw(shot, view)
+
+    def _has_leapt(self, shot: Shot, view: CountView) -> bool:
+        step_s, sides_px = shot.time_s - self._shot.time_s, size_of(shot.image)
+        return shot.dropped > self._shot.dropped and any(
+            abs(speed_px_s) * step_s > LONGEST_LEAP_VIEWS * side_px
+            for one in (self._view, view)
+            for speed_px_s, side_px in zip(one.belt_px_s, sides_px, strict=True)
+        )
 
     def _report(self, event: Event) -> None:
         fields: dict[str, Any] = event._asdict()
