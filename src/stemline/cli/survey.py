@@ -1,3 +1,4 @@
+from contextlib import closing
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
@@ -5,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from stemline.cli import results, spans
+from stemline.cli import cameras, results, spans
 from stemline.cli.options import settings_text
 from stemline.cli.terminal import (
     INTERRUPTED,
@@ -62,6 +63,10 @@ def survey(
     poses: spans.Poses = None,
     depth_unit: spans.DepthUnit = None,
     topics: spans.Topics = None,
+    record: cameras.Record = None,
+    camera_size: cameras.CameraSize = None,
+    camera_rate_hz: cameras.CameraRateHz = None,
+    give_up_s: cameras.GiveUpS = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on with a survey that was stopped or killed.")] = False,
     overwrite: Overwrite = False,
     keyframe_m: Annotated[float, _tuning("Stems are looked for again after moving this far.")] = 0.3,
@@ -100,9 +105,10 @@ def survey(
     )
     evidence = read_evidence(gpx, gpx_start, control, crs)
     request = Request(model, mask, options, evidence, video, cloud, overwrite, resume, settings_text(survey, given))
-    reading = ("rig_unit", "swap", "rate_hz", "layout", "start", "end", "poses", "depth_unit", "topics")
-    frames = open_recording(recording, right, rig=rig or None, **{name: given[name] for name in reading})
-    with stop_requests() as stop, progress("Surveying", frames.frame_count) as advance:
+    reading = ("rig_unit", "swap", "rate_hz", "layout", "start", "end", "poses", "depth_unit", "topics", "record")
+    live = cameras.live_options(camera_size, camera_rate_hz, give_up_s)
+    frames = open_recording(recording, right, rig=rig or None, live=live, **{name: given[name] for name in reading})
+    with closing(frames), stop_requests() as stop, progress("Surveying", frames.frame_count) as advance:
         outcome = run_survey(frames, out, settings, request, Watcher(advance, partial(complain, "note"), stop.is_set))
     if outcome is None:
         print(f"The survey in {out} is complete already. `stemline recompute` changes what follows from its trees.")
@@ -113,7 +119,7 @@ def survey(
             complain("warning", warning)
     if interrupted := run["ending"] == "interrupted":
         complain("warning", f"Interrupted. The results cover the first {run['frames']} frames; --resume goes on.")
-    rate = run["frames"] / run["timings"]["total_s"]
+    rate = run["frames"] / max(run["timings"]["total_s"], 0.001)
     print(
         f"{run['frames']} frames ({run['keyframes']} keyframes) at {rate:.0f} frames/s. Stems tracked: {run['tracks']}."
     )

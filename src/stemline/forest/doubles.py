@@ -82,7 +82,7 @@ def once_each(landmarks: np.ndarray, points_m: np.ndarray, groups: np.ndarray) -
     pairs = KDTree(points_m[:, :2]).query_pairs(FURTHEST_DOUBLE_M, output_type="ndarray")
     pairs = pairs[groups[pairs[:, 0]] == groups[pairs[:, 1]]]
     kept = np.ones(len(landmarks), bool)
-    _drop_doubles(landmarks, points_m, pairs[np.lexsort(pairs.T)], kept)
+    _drop_doubles(np.ascontiguousarray(landmarks), points_m, pairs[np.lexsort(pairs.T)], kept)
     return kept
 
 

@@ -20,6 +20,7 @@ from stemline.io.cloud import Cloud
 from stemline.io.earth import check_covers, level_plane
 from stemline.io.files import check_results_folder, results_folder
 from stemline.io.images import read_image
+from stemline.io.live import LiveRecording
 from stemline.io.recordings import Recording
 from stemline.io.tree_lists import TREES_FILE, write_trees
 from stemline.jobs.checkpoints import Checkpoints, checkpoints_in
@@ -41,6 +42,7 @@ from stemline.jobs.survey_folder import (
 from stemline.jobs.survey_request import Request, Watcher
 from stemline.jobs.survey_walk import Overlay, Walk, checksum
 from stemline.jobs.track_log import TrackLog
+from stemline.jobs.warm_up import warm_up
 
 
 def run_survey(
@@ -60,6 +62,8 @@ def run_survey(
     rules, doubts = _live_rules(request.options) if request.video else (None, [])
     mask = _read_mask(request.mask) if request.mask else None
     survey = Survey(recording.rig, settings, model=request.model, mask=mask)
+    if isinstance(recording, LiveRecording):
+        warm_up(survey, recording.rig, recording.sample, mask)
     job = job_of(recording, survey, request)
     with checkpoints_in(out, job) as checkpoints:
         if request.resume and not checkpoints.exists and is_done(out, job, recording):
