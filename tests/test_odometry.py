@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
 from helpers import CrookedRig
+from real_sequences import errors_over, good_steps, true_poses
 
 import stemline as sl
 from stemline.core.frame import as_grey
@@ -128,3 +131,37 @@ def test_image_motion_finds_a_pan_and_asks_for_keyframes_by_travel(frames):
     steps = [motion.update(sl.Frame(image[:, 3 * i : 3 * i + 600], None, i / 30)) for i in range(7)]
     assert steps[-1].now_from_before == pytest.approx(np.array([[1, 0, -3], [0, 1, 0]]), abs=0.25)
     assert [step.wants_keyframe for step in steps] == [True, False, False, True, False, False, True]
+
+
+def follow_real(folder, order=slice(None)):
+    recording = sl.open_recording(folder)
+    frames = list(recording)[order]
+    odometry, truth = sl.Odometry(recording.rig), true_poses(folder, [frame.time_s for frame in frames])
+    steps = [odometry.update(replace(frame, time_s=abs(frame.time_s - frames[0].time_s))) for frame in frames]
+    assert odometry.warnings == []
+    return [step.world_from_camera for step in steps], truth, np.array([step.state == "lost" for step in steps])
+
+
+def test_a_drone_at_rest_stays_put(data):
+    found, _, lost = follow_real(data / "stereo/sequences/euroc_v101_still")
+    assert (max(pose.distance_m for pose in found) < 0.01, lost.any()) == (True, False)
+
+
+@pytest.mark.parametrize("order", [slice(None), slice(3, None)])
+def test_long_steps_are_right_or_said_to_be_lost(data, order):
+    found, truth, lost = follow_real(data / "stereo/sequences/euroc_v101_sparse", order)
+    good = good_steps(found, truth)
+    assert (good.mean() >= 0.8, (good | lost[1:] | lost[:-1]).all()) == (True, True)
+
+
+@pytest.mark.parametrize("order", [slice(None), slice(None, None, -1), slice(None, None, 2)])
+def test_a_blurred_depth_camera_is_never_lost(data, order):
+    found, truth, lost = follow_real(data / "stereo/sequences/tum_fr1_rpy", order)
+    _, error_deg, turn_deg = errors_over(5, found, truth)
+    assert (lost.any(), error_deg.sum() < 0.15 * turn_deg.sum()) == (False, True)
+
+
+def test_blur_does_not_excuse_another_scene(walk, frames):
+    blurred = [cv2.blur(image, (25, 1)) for image in (frames[3].left, frames[3].right, frames[70].left)]
+    for images, state in ((blurred[:2], "tracked"), (blurred[2:] * 2, "lost")):
+        assert follow(walk.rig, [*frames[:3], sl.Frame(*images, frames[3].time_s)])[-1].state == state
