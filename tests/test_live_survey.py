@@ -40,10 +40,12 @@ def test_a_survey_of_a_stream_repeats_on_its_record_and_keeps_no_login(walk, fra
 
     sl.save_rig(walk.rig, tmp_path / "rig.yml")
     (tmp_path / "server").mkdir()
-    with closing(Server(tmp_path / "server", ("me", "secret"))) as server:
-        with closing(Sender([server.url()], there_and_back, rate_hz=10)):
-            url = server.url(login="me:secret@")
-            code, *said = stemline("survey", url, "--rig", "rig.yml", "--end", 35, "--record", "seen", "--out", "live")
+    with (
+        closing(Server(tmp_path / "server", ("me", "secret"))) as server,
+        closing(Sender([server.url()], there_and_back, rate_hz=10)),
+    ):
+        url = server.url(login="me:secret@")
+        code, *said = stemline("survey", url, "--rig", "rig.yml", "--end", 35, "--record", "seen", "--out", "live")
     assert (code, stemline("survey", "seen", "--out", "again")[0]) == (0, 0)
     run = json.loads((tmp_path / "live/run.json").read_text())
     assert (run["ending"], run["inputs"]["live"]["frames"], run["trees"] > 3) == ("complete", 35, True)

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from stemline.core.compute import quantile
+from stemline.core.frame import MIN_SIDE_PX
 from stemline.core.pose import Pose
 from stemline.core.rig import Pinhole
 from stemline.motion.alignment import (
@@ -39,6 +40,7 @@ LEAST_OVERLAP = 0.15
 STIFFNESS = 1e5
 MOST_SETTLING_ROUNDS, AT_REST = 12, 1e-4
 BLURRED_LEVEL = 2
+UNMATCHED_SHARE = 0.4
 
 
 class Alignment(NamedTuple):
@@ -72,6 +74,25 @@ def pyramid_of(grey: np.ndarray) -> list[np.ndarray]:
     return levels
 
 
+def _unmatched_share(found: np.ndarray, mask: np.ndarray) -> float:
+    """Of the bottom third of the view, where near things are."""
+    bottom = np.s_[-len(found) // 3 :: 4, ::4]
+    return float(np.mean(np.isnan(found[bottom]) & ~mask[bottom] if mask.size else np.isnan(found[bottom])))
+
+
+def _matched(
+    left: np.ndarray, right: np.ndarray, pinhole: Pinhole, settings: KeyframeSettings, mask: np.ndarray
+) -> np.ndarray:
+    """What finds no match may be too near, and at half the size the same range reaches twice as near."""
+    range_px = disparity_range(pinhole, settings.nearest_m)
+    found = disparity(left, right, range_px, settings.device)
+    if _unmatched_share(found, mask) > UNMATCHED_SHARE and min(left.shape) >= 2 * MIN_SIDE_PX:
+        rough = 2 * disparity(cv2.pyrDown(left), cv2.pyrDown(right), range_px, settings.device)
+        rough = rough.repeat(2, 0).repeat(2, 1)[: len(left), : left.shape[1]]
+        np.copyto(found, rough, where=rough > range_px - 2)
+    return found
+
+
 class Keyframe:
     """All images are rectified and grey; `left` and `right` are smoothed, `sharp_left` and `sharp_right` are not.
 
@@ -92,15 +113,11 @@ class Keyframe:
         self.pinhole, self._block_px = pinhole, max(round((left.size / BLOCKS) ** 0.5), 4)
         self.left, self._small, self.offset_px = pyramid[0], pyramid[-2], offset_px
         self.sharp_left, self.sharp_right, self.right = left, right.sharp, right.smooth
-        self.disparity = (
-            disparity(left, right.sharp, disparity_range(pinhole, settings.nearest_m), settings.device)
-            if right.disparity is None
-            else right.disparity
-        )
+        self.mask, known = mask.rectified if mask else NO_MASK, right.disparity
+        self.disparity = _matched(left, right.sharp, pinhole, settings, self.mask) if known is None else known
         if right.aside_share or right.ahead_share:
             self.sharp_right = step_back(right.sharp, self.disparity, right.aside_share, right.ahead_share, pinhole)
             self.right = smoothed(self.sharp_right)
-        self.mask = mask.rectified if mask else NO_MASK
         if mask:
             np.putmask(self.disparity, mask.rectified, np.nan)
         self._points = [
@@ -119,8 +136,7 @@ class Keyframe:
     @property
     def foreground_m(self) -> float:
         """A quarter of the points are nearer than this. 0 if what fills the bottom of the view is too near to match."""
-        bottom = np.s_[-len(self.disparity) // 3 :: 4, ::4]
-        if np.mean(np.isnan(self.disparity[bottom]) & ~(self.mask[bottom] if self.mask.size else np.False_)) > 2 / 3:
+        if _unmatched_share(self.disparity, self.mask) > 2 / 3:
             return 0.0
         return 1 / max(quantile(self._points[0][INVERSE_DEPTH, ::8].astype(float), 0.75), 1e-6)
 
