@@ -1,17 +1,21 @@
 """Every benchmark, printed as Markdown. Run nothing else meanwhile."""
 
+import calibrating
 import cars
 import counting
 import detector
 import diameters
 import following
 import identity
+import kinds
+import live
 import localisation
 import locating
 import mapping
 import memory
 import odometry
 import placing
+import reading
 import rigs
 import scoring
 import shift
@@ -24,6 +28,7 @@ if DATA.is_dir():
     detector.main()
     localisation.main()
     cars.main()
+    calibrating.main()
 else:
     print(f"{DATA} is absent, so only simulated scenes are run. STEMLINE_DATA names another folder.")
 scoring.main()
@@ -32,6 +37,9 @@ identity.main()
 diameters.main()
 mapping.main()
 rigs.main()
+kinds.main()
+reading.main()
+live.main()
 thinning.main()
 placing.main()
 memory.main()

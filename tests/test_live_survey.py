@@ -19,8 +19,7 @@ def compiled():
     return {(kernel.__name__, n) for kernel in kernels for n in range(len(kernel.signatures))}
 
 recording = sl.open_recording(sys.argv[1], end=50)
-survey, black = sl.Survey(recording.rig), 0 * next(iter(recording)).left
-warm_up(survey, recording.rig, sl.Frame(black, black, 0), None)
+warm_up(survey := sl.Survey(recording.rig), recording.rig, recording.size)
 before = compiled()
 for number, frame in enumerate(recording):
     survey.update(sl.Frame(frame.left[::-1], frame.right[::-1], frame.time_s) if 30 < number < 36 else frame)

@@ -20,7 +20,6 @@ from stemline.io.cloud import Cloud
 from stemline.io.earth import check_covers, level_plane
 from stemline.io.files import check_results_folder, results_folder
 from stemline.io.images import read_image
-from stemline.io.live import LiveRecording
 from stemline.io.recordings import Recording
 from stemline.io.tree_lists import TREES_FILE, write_trees
 from stemline.jobs.checkpoints import Checkpoints, checkpoints_in
@@ -62,8 +61,8 @@ def run_survey(
     rules, doubts = _live_rules(request.options) if request.video else (None, [])
     mask = _read_mask(request.mask) if request.mask else None
     survey = Survey(recording.rig, settings, model=request.model, mask=mask)
-    if isinstance(recording, LiveRecording):
-        warm_up(survey, recording.rig, recording.sample, mask)
+    if recording.is_live:
+        warm_up(survey, recording.rig, recording.size)
     job = job_of(recording, survey, request)
     with checkpoints_in(out, job) as checkpoints:
         if request.resume and not checkpoints.exists and is_done(out, job, recording):
