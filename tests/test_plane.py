@@ -53,11 +53,11 @@ def test_the_axes_do_not_follow_the_detectors_order():
             assert np.array_equal(planes._upright(order), grid)
 
 
-def test_a_grid_that_skips_corners_is_no_board():
+def test_a_part_that_lies_on_the_board_moves_nothing():
     shot = Shot()
-    grid = shot.pixels(SQUARE_MM * np.indices((6, 9))[::-1].reshape(2, -1).T).reshape(6, 9, 2)
-    found = [planes._is_chequered(shot.image(), kept) for kept in (grid, grid[::2, ::2], grid[:, ::2], grid[:, ::3])]
-    assert found == [True, False, False, False]
+    image, places = shot.image(), SQUARE_MM * np.array([(0.0, 0), (8, 5)])
+    cv2.circle(image, shot.pixels(places[:1])[0].astype(int), 15, 128, -1)
+    assert Plane.from_chessboard(image, SQUARE_MM).to_mm(shot.pixels(places)) == pytest.approx(places, abs=0.1)
 
 
 def test_a_wavy_or_tiny_board_no_board_and_another_size_are_refused():

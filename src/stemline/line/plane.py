@@ -9,10 +9,9 @@ import cv2
 import numpy as np
 
 from stemline.core.errors import InputError
-from stemline.core.frame import as_grey, check_image, size_of, size_text
+from stemline.core.frame import check_image, size_of, size_text
+from stemline.stereo.calibrating.boards import Board, find_board
 
-SEARCH_SIDES_PX = (800, 1600, 400)  # tried in turn, since the detector wants squares of some tens of pixels
-SEED_CORNERS = (4, 5, 6, 3)  # a side of the pattern that it grows the board from; from some it goes astray
 FEWEST_CORNERS = 4
 WORST_RMS_SQUARES = 0.025
 LEAST_SPAN = 0.1  # of the image's diagonal; errors grow fast with the distance from the board
@@ -45,25 +44,26 @@ class Plane:
         """The origin is the board's top left inner corner, and x follows the side that is nearer to level."""
         check_image(image)
         _check_length("square's side", square_mm)
-        grey, fault = as_grey(image), None
-        for side_px in dict.fromkeys(min(side_px, max(grey.shape)) for side_px in SEARCH_SIDES_PX):
-            for corners in _boards(grey, side_px):
-                if math.dist(corners[0, 0], corners[-1, -1]) < LEAST_SPAN * math.hypot(*grey.shape):
-                    fault = "The chessboard is too small to measure the whole view by. Print one that fills much of it."
-                    continue
-                plane = _fit(corners, square_mm, size_of(grey))
-                if plane.rms_mm <= WORST_RMS_SQUARES * square_mm:
-                    return plane
-                fault = (
-                    f"The chessboard's corners lie {plane.rms_mm:.2g} mm off a flat grid, and "
-                    f"{WORST_RMS_SQUARES * square_mm:.2g} mm is the most that can be measured with. "
-                    "Stick it to something flat, shoot it sharp, and use no fisheye lens."
-                )
-        raise InputError(
-            fault
-            or "No chessboard was found. Show a whole one of at least 5 by 5 squares, with a white margin, "
-            "sharp and free of glare."
-        )
+        board = find_board(image)
+        corners = _as_grid(board) if board else None
+        if corners is None or min(corners.shape[:2]) < FEWEST_CORNERS:
+            raise InputError(
+                "No chessboard was found. Show a whole one of at least 5 by 5 squares, with a white margin, "
+                "sharp and free of glare."
+            )
+        extent_px = np.nanmax(corners, axis=(0, 1)) - np.nanmin(corners, axis=(0, 1))
+        if math.hypot(*extent_px) < LEAST_SPAN * math.hypot(*size_of(image)):
+            raise InputError(
+                "The chessboard is too small to measure the whole view by. Print one that fills much of it."
+            )
+        plane = _fit(_upright(corners), square_mm, size_of(image))
+        if plane.rms_mm > WORST_RMS_SQUARES * square_mm:
+            raise InputError(
+                f"The chessboard's corners lie {plane.rms_mm:.2g} mm off a flat grid, and "
+                f"{WORST_RMS_SQUARES * square_mm:.2g} mm is the most that can be measured with. "
+                "Stick it to something flat, shoot it sharp, and use no fisheye lens."
+            )
+        return plane
 
     def check(self, size: tuple[int, int]) -> None:
         """A chessboard speaks only for the view that it was shot in."""
@@ -98,57 +98,18 @@ def _check_length(name: str, length_mm: float) -> None:
         raise InputError(f"The {name} must be above 0 and at most 10,000 mm, not {length_mm:g}.")
 
 
-def _boards(grey: np.ndarray, side_px: int) -> list[np.ndarray]:
-    """The (rows, columns, 2) inner corners that each try finds at this size, the most first."""
-    shrink = side_px / max(grey.shape)
-    size = np.maximum(np.rint(np.multiply(size_of(grey), shrink)), 1).astype(int)
-    small, boards = cv2.resize(grey, size, interpolation=cv2.INTER_AREA), []
-    flags = cv2.CALIB_CB_LARGER | cv2.CALIB_CB_EXHAUSTIVE | cv2.CALIB_CB_ACCURACY * (side_px <= SEARCH_SIDES_PX[0])
-    for seed in SEED_CORNERS:
-        cv2.setRNGSeed(seed)  # the detector draws from OpenCV's generator
-        found, corners, layout = cv2.findChessboardCornersSBWithMeta(small, (seed, seed), flags)
-        if found and np.isfinite(corners).all():
-            corners = _trimmed(small, corners.reshape(*layout.shape, 2))
-            if min(corners.shape[:2]) >= FEWEST_CORNERS and _is_chequered(small, corners):
-                boards.append(_sharpened(grey, (corners + 0.5) * size_of(grey) / size - 0.5))
-    return sorted(map(_upright, boards), key=lambda corners: -corners.size)
-
-
-def _levels(grey: np.ndarray, points: np.ndarray) -> np.ndarray:
-    columns, rows = np.moveaxis(np.rint(points).astype(int).clip(0, np.subtract(size_of(grey), 1)), -1, 0)
-    return grey[rows, columns].astype(int)
-
-
-def _trimmed(grey: np.ndarray, corners: np.ndarray) -> np.ndarray:
-    """Without the rows in which four squares do not meet: the detector may take the board's edge for one."""
-    down, across = np.gradient(corners, axis=(0, 1))
-    first, second = (_levels(grey, corners + 0.2 * np.array([way, -way])) for way in (across + down, across - down))
-    gaps = np.maximum(first.min(axis=0) - second.max(axis=0), second.min(axis=0) - first.max(axis=0))
-    is_corner = gaps > 0.3 * np.ptp([*first, *second], axis=0)
-    rows, columns = (np.flatnonzero(is_corner.mean(axis=axis) > 0.6) for axis in (1, 0))
-    return corners[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1] if rows.size and columns.size else corners[:0]
-
-
-def _is_chequered(grey: np.ndarray, corners: np.ndarray) -> bool:
-    """Whether each cell is one square. A grid that skips corners fits as well, and has the wrong scale."""
-    quads = np.stack([corners[:-1, :-1], corners[:-1, 1:], corners[1:, :-1], corners[1:, 1:]])
-    middles = quads.mean(axis=0)
-    levels = _levels(grey, np.array([middles, *(quads + middles) / 2]))
-    signs = (-1) ** np.indices(levels.shape[1:]).sum(axis=0)
-    steps = np.concatenate([(np.diff(levels, axis=2) * signs[:, 1:]), (np.diff(levels, axis=1) * signs[1:])], None)
-    return bool(max(np.mean(steps > 0), np.mean(steps < 0)) > 0.95)
-
-
-def _sharpened(grey: np.ndarray, corners: np.ndarray) -> np.ndarray:
-    square_px = min(np.linalg.norm(np.diff(corners, axis=axis), axis=2).min() for axis in (0, 1))
-    reach, points = max(round(0.25 * square_px), 2), corners.reshape(-1, 1, 2).astype(np.float32)
-    points = cv2.cornerSubPix(grey, points, (reach, reach), (-1, -1), (cv2.TERM_CRITERIA_COUNT, 20, 0))
-    return points.reshape(corners.shape).astype(float)
+def _as_grid(board: Board) -> np.ndarray:
+    """(rows, columns, 2), NaN where a corner is hidden. Outer rows with few corners may be the board's edge, and go."""
+    corners = np.full((*board.shape[::-1], 2), np.nan)
+    corners[*(board.places - board.places.min(axis=0)).T[::-1]] = board.pixels
+    counts = (np.isfinite(corners[..., 0]).sum(axis=axis) for axis in (1, 0))
+    rows, columns = (np.flatnonzero(count >= count.max() / 2) for count in counts)
+    return corners[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
 
 
 def _upright(corners: np.ndarray) -> np.ndarray:
     """Columns counted rightward and rows downward, whichever corner the detector began at."""
-    across, down = (np.diff(corners, axis=axis).mean(axis=(0, 1)) for axis in (1, 0))
+    across, down = (np.nanmean(np.diff(corners, axis=axis), axis=(0, 1)) for axis in (1, 0))
     if abs(across[0]) / np.hypot(*across) < abs(down[0]) / np.hypot(*down):
         corners, across, down = corners.transpose(1, 0, 2), down, across
     if across[0] < 0:
@@ -159,8 +120,8 @@ def _upright(corners: np.ndarray) -> np.ndarray:
 def _fit(corners: np.ndarray, square_mm: float, size: tuple[int, int]) -> Plane:
     from scipy.optimize import minimize_scalar  # SciPy is slow to load
 
-    points_px, (rows, columns) = corners.reshape(-1, 2), corners.shape[:2]
-    grid = np.indices((rows, columns), float)[::-1].reshape(2, -1).T
+    is_seen, (rows, columns) = np.isfinite(corners[..., 0]), corners.shape[:2]
+    points_px, grid = corners[is_seen], np.argwhere(is_seen)[:, ::-1].astype(float)
 
     def fitted(distortion: float) -> Plane:
         plane = Plane(np.eye(3), size, float(distortion), (columns, rows))
