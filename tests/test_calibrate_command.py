@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 import pytest
 from helpers import write_folder, write_video
+from layouts import write_bag
 from mutations import survives_damage
 from studio import Camera, Studio
 
@@ -51,6 +52,9 @@ def assert_true(path, is_single=False):
         ("Left/cam0_{:03}.png", "Right/cam1_{:03}.png"),
         ("left{:02}.JPG", "right{:02}.JPG"),
         ("{}_L.png", "{}_R.png"),
+        ("imageL{}.png", "imageR{}.png"),
+        ("camera1-{}.png", "camera2-{}.png"),
+        ("shot{}_0.png", "shot{}_1.png"),
     ],
 )
 def test_images_without_a_partner_or_damaged_are_left_out_and_the_rest_pair_up(stemline, tmp_path, pairs, patterns):
@@ -71,6 +75,7 @@ WAYS = {
     "top and bottom video": lambda to, pairs: [write_video(to.with_suffix(".mkv"), [*map(np.vstack, pairs)])],
     "raw video": lambda to, pairs: [write_video(to.with_suffix(".h264"), [*map(np.hstack, pairs)])],
     "two videos": lambda to, pairs: [write_video(f"{to}{k}.mp4", [pair[k] for pair in pairs]) for k in (0, 1)],
+    "bag": lambda to, pairs: [write_bag([sl.Frame(*pair, k / 10) for k, pair in enumerate(pairs)], None, to)],
     "swapped": lambda to, pairs: [write_pairs(to, pairs, "right{}.png", "left{}.png"), "--swap"],
 }
 

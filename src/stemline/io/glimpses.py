@@ -15,7 +15,7 @@ import numpy as np
 from stemline.core.errors import InputError
 from stemline.core.frame import Frame
 from stemline.io.background import read_ahead
-from stemline.io.images import SUFFIXES, list_images, natural_order, pair_sides, read_image
+from stemline.io.images import SIDES, SUFFIXES, list_images, natural_order, pair_sides, read_image
 from stemline.io.recordings import FRAMES_AHEAD, UNTIMED_RATE_HZ, VIDEO_SUFFIXES, camera_paths, open_recording
 from stemline.io.recordings.halves import SINGLE
 from stemline.io.recordings.pairing import unpaired_warning
@@ -23,6 +23,12 @@ from stemline.io.sources import READ_ERRORS, Video, Warn, upright
 
 Item = TypeVar("Item")
 LEAST_STEP_FRAMES = 3
+# Two cameras' pictures would pass for one's and give a wrong lens, so more names are tried than for a recording.
+LOOSER_SIDES = (
+    (r"l(?=[-_ ]?\d|$)", r"r(?=[-_ ]?\d|$)"),
+    *((rf"cam(era)?[-_ ]?{k}(?!\d)", rf"cam(era)?[-_ ]?{k + 1}(?!\d)") for k in (0, 1)),
+    *((rf"(?<=\d)[-_]{k}$", rf"(?<=\d)[-_]{k + 1}$") for k in (0, 1)),
+)
 
 
 class Glimpse(NamedTuple):
@@ -165,7 +171,7 @@ def _of_files(files: Sequence[Sequence[Path]]) -> tuple[Glimpses, int]:
 
 
 def _paired_by_side(files: Sequence[Path], name: object, warn: Warn) -> Sequence[Sequence[Path]]:
-    pairs = pair_sides(files)
+    pairs = pair_sides(files, SIDES + LOOSER_SIDES)
     if pairs and (unused := len(files) - 2 * len(pairs)):
         warn(unpaired_warning(name, unused))
     if not pairs and len({file.parent for file in files}) > 1:

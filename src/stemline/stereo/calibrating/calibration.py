@@ -80,10 +80,13 @@ def solve(views: Sequence[View], size: tuple[int, int], square_m: float, is_fish
     found = found.fitted()
     coverage = _coverage(seen, found.seen, found.misses_px, size, cameras)
     focal_sds, baseline_sd = _doubts(found)
-    problems = faults.too_few(found.seen, cameras, len(showing), len(chosen))
-    if (
-        problems := faults.of_fit(seen, apart, found, size)
+    if problems := faults.of_pairs(apart, found, size):
+        # Lenses that the views leave open pair badly too, and the views are then the cause.
+        problems = faults.of_views(apart, size, _doubts(apart)[0].max()) or problems
+    if problems := (
+        faults.of_lenses(seen, apart, size)
         or problems
+        or faults.too_few(found.seen, cameras, len(showing), len(chosen))
         or faults.of_views(found, size, max(*focal_sds, baseline_sd))
     ):
         raise PoorCalibration(problems, coverage)

@@ -36,19 +36,26 @@ def too_few(seen: Sightings, cameras: int, showing: int, chosen: int | None = No
     return [f"{cause}. At least {FEWEST_VIEWS} are needed, and 15 are better: add views {VARY}."]
 
 
-def of_fit(seen: Sightings, apart: Bundle, found: Bundle, size: tuple[int, int]) -> list[str]:
-    """`seen` is what the lenses were fitted to, and `apart` that fit."""
-    scale = max(1, max(size) / PLAIN_SIDE_PX)
-    alone_px, together_px = rms(apart.misses_px), rms(found.misses_px)
-    lost = len(seen.shots) - len(apart.seen.shots)
+def of_lenses(seen: Sightings, apart: Bundle, size: tuple[int, int]) -> list[str]:
+    """`apart` is each camera's own fit to what was `seen`."""
+    alone_px, limit_px, lost = (
+        rms(apart.misses_px),
+        WORST_RMS_PX * _scale(size),
+        len(seen.shots) - len(apart.seen.shots),
+    )
     mend = (
         "Stick the board to something flat, hold it still in good light, and fix the focus and zoom with "
         "stabilisation off. If you gave --lens, leave it out."
     )
-    if not (alone_px if found.seen.is_joint else together_px) <= WORST_RMS_PX * scale:
-        return [f"The error is {alone_px:.2f} px, and {WORST_RMS_PX * scale:.2f} px is the most that will do. {mend}"]
+    if not alone_px <= limit_px:
+        return [f"The error is {alone_px:.2f} px, and {limit_px:.2f} px is the most that will do. {mend}"]
     if lost > MOST_DROPPED * len(seen.shots):
         return [f"{lost} of {len(seen.shots)} pictures fit no one lens. {mend}"]
+    return []
+
+
+def of_pairs(apart: Bundle, found: Bundle, size: tuple[int, int]) -> list[str]:
+    alone_px, together_px, scale = rms(apart.misses_px), rms(found.misses_px), _scale(size)
     pairs, agreeing = len(paired_shots(apart.seen)), len(paired_shots(found.seen))
     limit_px = min(max(WORST_PAIRED_RATIO * alone_px, HARMLESS_PAIRED_PX * scale), WORST_RMS_PX * scale)
     if found.seen.is_joint and not (together_px <= limit_px and agreeing >= (1 - MOST_DROPPED) * pairs):
@@ -97,6 +104,10 @@ def bare_parts(seen: Sightings, size: tuple[int, int]) -> list[str]:
             whose = ("the left", "the right")[camera] if len(seen.cameras) == 2 else "the"
             lines.append(f"Add views with the board at the {', '.join(bare)} of {whose} picture.")
     return lines
+
+
+def _scale(size: tuple[int, int]) -> float:
+    return max(1, max(size) / PLAIN_SIDE_PX)
 
 
 def _pixels(seen: Sightings, camera: int) -> np.ndarray:
