@@ -137,6 +137,12 @@ def test_an_edges_width_is_that_of_the_gaussian_that_blurred_it(blur_px):
     assert board.blur_px == pytest.approx(np.sqrt(2 * np.pi) * spread_px, rel=0.05)
 
 
+def test_a_small_board_is_found_below_thousands_of_other_corners():
+    image = cv2.resize(np.random.default_rng(0).integers(0, 255, (250, 400), np.uint8), (1200, 750))
+    image[-120:-30, 100:220] = np.pad(cv2.resize(chessboard(), (80, 56)), ((17, 17), (20, 20)), constant_values=255)
+    assert len(find_board(image).places) == 54
+
+
 def test_no_board_is_found_where_there_is_none():
     noise = np.random.default_rng(0).integers(0, 255, (240, 320), np.uint8)
     lines = np.uint8(255 * (np.indices((240, 320)) % 20 > 2).all(axis=0))

@@ -16,9 +16,7 @@ def calibrate(
         typer.Argument(help="A folder, video or bag of the board; or the left camera's and the right's; or images."),
     ] = None,
     square_mm: Annotated[float | None, typer.Option(help="The side of one square. A stereo pair needs it.")] = None,
-    out: Annotated[Path, typer.Option(help="The rig file. Its picture goes beside it.", metavar="FILE")] = Path(
-        "rig.yml"
-    ),
+    out: Annotated[Path, typer.Option(help="The rig file to write.", metavar="FILE")] = Path("rig.yml"),
     board: Annotated[
         str | None, typer.Option(help="The inner corners, such as 9x6. By default they are counted.", metavar="NxM")
     ] = None,
@@ -38,6 +36,7 @@ def calibrate(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace those files if they exist.")] = False,
 ) -> None:
     """Make a rig file from pictures of a chessboard or a ChArUco board, or print such a board."""
+    from stemline.core.frame import size_text
     from stemline.io.addresses import is_live
     from stemline.jobs import calibrating
     from stemline.jobs.calibration_files import write_board, write_calibration
@@ -56,9 +55,7 @@ def calibrate(
     run = partial(calibrating.calibrate, square_mm=square_mm, lens=lens, layout=layout, swap=swap, topics=topics)
     found, picture = write_calibration(lambda: run(pictures or (), warn=warn), corners, square_mm, out, overwrite)
     if corners and (max(corners), min(corners)) != found.board:
-        complain(
-            "note", f"--board says {board}, but {found.board[0]}x{found.board[1]} inner corners were seen and used."
-        )
+        complain("note", f"--board says {board}, but {size_text(found.board)} inner corners were seen and used.")
     print("\n".join([*calibration_lines(found), f"The rig is in {out}, and its coverage in {picture}"]))
 
 

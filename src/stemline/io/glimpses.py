@@ -162,7 +162,7 @@ def _spread(items: Iterable[Item], count: int, total: int | None) -> Iterator[tu
 
 def _of_files(files: Sequence[Sequence[Path]]) -> tuple[Glimpses, int]:
     def read(paths: Sequence[Path]) -> list[np.ndarray]:
-        return [read_image(path) for path in paths]
+        return [read_image(path, grey=True) for path in paths]
 
     def glimpses(count: int) -> list[Glimpse]:
         return [Glimpse(paths[0].name, partial(read, paths)) for _, paths in _spread(files, count, len(files))]

@@ -11,6 +11,7 @@ from stemline.stereo.calibrating.corners import centre, edge_width_px, find_corn
 FIRST_SIDE_PX = 500  # the search starts on a picture halved to below this, and goes on to finer ones as needed
 LAST_SIDE_PX = 2600
 FEWEST_CORNERS = 12
+MOST_CORNERS = 2500  # foliage has far more, but less symmetric ones
 SURE_SQUARE_PX = 6  # where squares are smaller, whole rows of them may have been missed
 REACH_SQUARES = 0.22  # short of the markers' bits
 MOST_ASYMMETRY = 0.1
@@ -83,6 +84,8 @@ def _search(level: np.ndarray, scale: int, whole: np.ndarray) -> Board | None:
     corners = find_corners(level, respond(level))
     if len(corners) < FEWEST_CORNERS:
         return None
+    if len(corners) > MOST_CORNERS:
+        corners = corners[np.sort(np.argsort(corners[:, 7], kind="stable")[:MOST_CORNERS])]
     links = join(level, corners)
     numbers = number(links)
     best, counts = None, np.bincount(numbers[:, 0])

@@ -95,7 +95,7 @@ def solve(views: Sequence[View], size: tuple[int, int], square_m: float, is_fish
     return Calibration(
         rig=rig,
         model=model_name(found),
-        board=board_shape(showing),
+        board=_board_shape(showing),
         rms_px=rms(found.misses_px),
         rms_all_px=rms(all_misses_px),
         row_rms_px=None if rig.is_single else _row_rms_px(rig, found.seen, size),
@@ -112,8 +112,8 @@ def solve(views: Sequence[View], size: tuple[int, int], square_m: float, is_fish
     )
 
 
-def board_shape(views: Sequence[View]) -> tuple[int, int]:
-    """The largest that is seen more than once, since a stray corner may add a row."""
+def _board_shape(views: Sequence[View]) -> tuple[int, int]:
+    """The largest that is seen often, since a stray corner may add a row."""
     shapes = Counter((max(board.shape), min(board.shape)) for view in views for board in view.boards if board)
     return max(shapes, key=lambda shape: (shapes[shape] > max(1, shapes.total() / 10), shape[0] * shape[1]))
 
@@ -123,9 +123,8 @@ def _doubts(found: Bundle) -> tuple[np.ndarray, float]:
     covariances, shift = found.covariances(), found.poses[-1, :, 3]
     variances = np.abs(covariances.diagonal(0, 1, 2)).max(axis=0)[: found.lenses.size].reshape(found.lenses.shape)
     focal_sds = np.sqrt(variances[:, :2]) / np.abs(found.lenses[:, :2])
-    return focal_sds.T.ravel(), float(
-        np.sqrt(np.abs(covariances[:, -3:, -3:] @ shift @ shift).max()) / (shift @ shift + 1e-12)
-    )
+    baseline_sd = np.sqrt(np.abs(covariances[:, -3:, -3:] @ shift @ shift).max()) / (shift @ shift + 1e-12)
+    return focal_sds.T.ravel(), float(baseline_sd)
 
 
 def _rig(found: Bundle, size: tuple[int, int], square_m: float) -> Rig:
@@ -171,9 +170,8 @@ def _is_among(points: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 
 def _coverage(seen: Sightings, kept: Sightings, misses_px: np.ndarray, size: tuple[int, int], cameras: int) -> Coverage:
-    parts = list(
-        zip(kept.shots, np.split(np.column_stack([kept.points[:, 2:], misses_px]), kept.starts[1:]), strict=True)
-    )
+    rows = np.column_stack([kept.points[:, 2:], misses_px])
+    parts = list(zip(kept.shots, np.split(rows, kept.starts[1:]), strict=True))
     is_dropped, owners = ~_is_among(seen.points, kept.points), seen.table[:, 1].repeat(seen.counts)
     return Coverage(
         size,
@@ -184,15 +182,13 @@ def _coverage(seen: Sightings, kept: Sightings, misses_px: np.ndarray, size: tup
 
 def _row_rms_px(rig: Rig, seen: Sightings, size: tuple[int, int]) -> float:
     """Of the corners that stay in the rectified pictures."""
-    views, cameras, _ = seen.table.repeat(seen.counts, axis=0).T
-    keys, sides = (views * 4096 + seen.points[:, 0]) * 4096 + seen.points[:, 1], [cameras == 0, cameras == 1]
+    views, owners, _ = seen.table.repeat(seen.counts, axis=0).T
+    keys, sides = (views * 4096 + seen.points[:, 0]) * 4096 + seen.points[:, 1], [owners == 0, owners == 1]
     ideal, shared = rig.rectification(size), np.intersect1d(keys[sides[0]], keys[sides[1]], return_indices=True)[1:]
-    rays = [
-        lens.rays(seen.points[side][common, 2:]) @ turn.T
-        for lens, turn, side, common in zip(
-            (rig.left, rig.right), (ideal.from_left, ideal.from_right), sides, shared, strict=True
-        )
-    ]
+    if not shared[0].size:
+        raise InputError("The two cameras never see the same corner. Hold the board further away, where both see it.")
+    cameras = zip((rig.left, rig.right), (ideal.from_left, ideal.from_right), sides, shared, strict=True)
+    rays = [lens.rays(seen.points[side][common, 2:]) @ turn.T for lens, turn, side, common in cameras]
     (x, left_y, _), (_, right_y, _) = map(ideal.pinhole.project, rays)
     is_inside = (rays[0][:, 2] > 0) & (x > 0) & (x < size[0]) & (left_y > 0) & (left_y < size[1])
     return rms((left_y - right_y)[is_inside] if is_inside.any() else left_y - right_y)

@@ -9,7 +9,6 @@ from stemline.core.compute import inlined, kernel
 RING_PX = 3
 RING_SAMPLES = 12  # in half a turn
 LEAST_RESPONSE = 16
-MOST_CORNERS = 6000
 EDGE_COSINE = 0.9  # blur turns an edge's direction by up to 25 degrees where the board is steep
 
 
@@ -52,11 +51,11 @@ def respond(image: np.ndarray) -> np.ndarray:
 
 @kernel
 def find_corners(image: np.ndarray, response: np.ndarray) -> np.ndarray:
-    """A row for each peak round which the level changes sides four times: x, y, two edges' directions, and contrast.
+    """The peaks round which the level changes sides four times: x, y, two edges' directions, contrast and asymmetry.
 
     The square that lies clockwise from the first edge to the second is dark.
     """
-    corners, count = np.empty((MOST_CORNERS, 7)), 0
+    corners, count = np.empty((image.size // 9, 8)), 0  # peaks are at least 3 px apart
     ring, across, down = np.empty(RING_SAMPLES), np.empty(RING_SAMPLES), np.empty(RING_SAMPLES)
     step = math.pi / RING_SAMPLES
     for k in range(RING_SAMPLES):
@@ -75,7 +74,7 @@ def find_corners(image: np.ndarray, response: np.ndarray) -> np.ndarray:
                     is_peak &= other < peak or (other == peak and 5 * j + i <= 0)
                     weight = max(other - 0.3 * peak, 0.0)
                     total, x, y = total + weight, x + weight * i, y + weight * j
-            if not is_peak or count == MOST_CORNERS:
+            if not is_peak:
                 continue
             x, y, low, high, unlike = column + x / total, row + y / total, 255.0, 0.0, 0.0
             for k in range(RING_SAMPLES):
@@ -92,7 +91,7 @@ def find_corners(image: np.ndarray, response: np.ndarray) -> np.ndarray:
             if changes == 2 and is_saddle and unlike < 0.3 * RING_SAMPLES * (high - low):
                 lightens += math.pi * (lightens < darkens)
                 found = corners[count]
-                found[0], found[1], found[6] = x, y, high - low
+                found[0], found[1], found[6], found[7] = x, y, high - low, unlike / (high - low)
                 found[2], found[3] = math.cos(darkens), math.sin(darkens)
                 found[4], found[5] = math.cos(lightens), math.sin(lightens)
                 count += 1
@@ -120,7 +119,7 @@ def join(image: np.ndarray, corners: np.ndarray) -> np.ndarray:
     links, nearest, in_line = np.full((count, 4), -1), np.full((count, 4), 1e12), np.empty(count, np.uint8)
     cosine, furthest = np.float32(EDGE_COSINE**2), np.float32((0.3 * max(image.shape)) ** 2)
     for i in range(count):
-        x, y, ax, ay, bx, by, contrast = columns[:, i]
+        x, y, ax, ay, bx, by, contrast = columns[:7, i]
         xs, ys, contrasts = columns[0, i:], columns[1, i:], columns[6, i:]
         axs, ays, bxs, bys = columns[2, i:], columns[3, i:], columns[4, i:], columns[5, i:]
         for k in range(count - i):  # without a branch, so that it is vectorised
