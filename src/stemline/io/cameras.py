@@ -20,6 +20,7 @@ from stemline.io.sources import READ_ERRORS, Warn, upright
 
 UNTIMED_FORMATS = ("mpjpeg", "mjpeg", "jpeg_pipe", "h264", "hevc")  # FFmpeg makes their times up
 STILL_CODECS = ("mjpeg", "rawvideo")  # each picture stands alone, so one that is dropped is never decoded
+ENDED, NO_VIDEO = "the stream ended", "it sends no video that can be decoded"
 SILENCE_S = 5.0
 FIRST_RETRY_S, LAST_RETRY_S = 0.1, 2.0
 PAUSE_S = 1.0
@@ -77,7 +78,7 @@ class Camera:
         pause_s = FIRST_RETRY_S
         while not closed.is_set():
             last_stamp_s: float | None = None
-            failure, is_new = "the stream ended", True
+            failure, is_new = ENDED, True
             try:
                 with closing(self._connection(closed)) as arrivals:
                     for stamp_s, image in arrivals:
@@ -88,12 +89,10 @@ class Camera:
                         last, last_stamp_s, pause_s, is_new = picture, stamp_s, FIRST_RETRY_S, False
                         yield picture
             except READ_ERRORS as error:
-                failure = getattr(
-                    error, "strerror", "it sends no video that can be decoded"
-                )  # the error itself quotes the URL
+                failure = getattr(error, "strerror", NO_VIDEO)  # the error itself quotes the URL
             if last is None:
                 raise self.no_picture(failure)
-            if is_new and not closed.is_set():
+            if (is_new or failure != ENDED) and not closed.is_set():  # some cameras end after every picture
                 if not self.failure:
                     self._warn(f"The camera {self.name} is lost ({failure}). Trying again.")
                 self.failure = failure
