@@ -114,6 +114,21 @@ def test_a_slow_reader_gets_the_newest_frame_and_every_drop_is_counted(serve, co
 
 
 @needs_server
+def test_a_survey_of_a_stream_is_repeated_from_its_recording(serve, stemline, walk_folder, frames, tmp_path):
+    pictures = [np.hstack([frame.left, frame.right]) for frame in frames[:20] + frames[20:0:-1]]
+    server, sender = serve(lambda number: [pictures[number % 40]], ("me", "s3cr3t"), rate_hz=10)
+    options = "--rig", walk_folder / "rig.yml", "--end", 12
+    code, _, told = stemline("survey", server.url(login="me:s3cr3t@"), *options, "--out", "a", "--record", "seen")
+    sender.close()
+    assert code == 0 and stemline("survey", "seen", "--out", "b")[0] == 0, told
+    for name in ("trees.csv", "trajectory.txt", "tracks.txt"):
+        assert (tmp_path / "a" / name).read_text() == (tmp_path / "b" / name).read_text() != ""
+    live = json.loads((tmp_path / "a/run.json").read_text())["inputs"]["live"]
+    assert live["frames"] == live["recorded_frames"] == 12 and told.count("dropped") == (live["dropped_frames"] > 0)
+    assert not any(b"s3cr3t" in file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
+
+
+@needs_server
 @pytest.mark.parametrize("is_silent", [False, True])
 def test_a_stream_that_is_cut_is_taken_up_again(serve, monkeypatch, is_silent):
     monkeypatch.setitem(cameras.NETWORK_OPTIONS, "timeout", "400000")

@@ -201,7 +201,9 @@ class LiveRecording:
 
     @property
     def warnings(self) -> list[str]:
-        return [self.summary(), *self._faults] if self.dropped or self.outages() else [*self._faults]
+        """Drops and outages are summed up once the run is over."""
+        has_losses = self._feed.closed.is_set() and (self.dropped or self.outages())
+        return [self.summary(), *self._faults] if has_losses else [*self._faults]
 
     def outages(self) -> list[dict[str, Any]]:
         """Each camera's times without pictures since the first frame, the one that still lasts included."""
