@@ -8,7 +8,8 @@ from scipy.spatial.transform import Rotation
 from stemline.core.pose import Pose
 from stemline.forest.upright import levelling
 
-LEVEL_RAD, ROUGHLY_LEVEL_RAD = np.radians(5), np.radians(30)
+LEVEL_RAD, ROUGHLY_LEVEL_RAD = np.radians(10), np.radians(30)
+FAR_M = 1000  # poses this far from their origin are a map projection's, and a slight turn would carry them away
 GIVEN = np.dtype([("frame", "f8"), ("pose", "f8", (3, 4))])
 
 
@@ -37,7 +38,8 @@ class Followed:
         frames, given = rows["frame"].astype(int), rows["pose"]
         turns = given[:, :, :3] @ poses[frames, :, :3].transpose(0, 2, 1)
         up = turns[:, :, 2].mean(axis=0)
-        level = _level_unless_within(up / np.linalg.norm(up), max(LEVEL_RAD, 3 * up_sd_rad))
+        slack_rad = ROUGHLY_LEVEL_RAD if np.linalg.norm(given[0, :, 3]) > FAR_M else LEVEL_RAD
+        level = _level_unless_within(up / np.linalg.norm(up), max(slack_rad, 3 * up_sd_rad))
         self.turned_rad, given, turns = level.angle_rad, level.rotation @ given, level.rotation @ turns
 
         posed, firsts = np.unique(nodes[frames], return_index=True)
