@@ -7,6 +7,7 @@ import detector
 import diameters
 import following
 import identity
+import inspecting
 import kinds
 import live
 import localisation
@@ -40,6 +41,7 @@ rigs.main()
 kinds.main()
 reading.main()
 live.main()
+inspecting.main()
 thinning.main()
 placing.main()
 memory.main()

@@ -12,7 +12,7 @@ from numpy.random import Generator
 from torch import nn
 
 from stemline.core.pose import Pose
-from stemline.core.rig import Pinhole, Rig
+from stemline.core.rig import Pinhole
 from stemline.forest.edge_scores import CUES, HIDDEN, REACH, Weights, cues_of
 from stemline.forest.edges import FEWEST_BANDS, LEAST_DISPARITY_PX, OUTLINE, THINNEST_PX
 from stemline.forest.stem_filter import across_px
@@ -28,8 +28,6 @@ from stemline.motion.keyframe import NO_MASK
 from stemline.simulate.camera import expose, render
 from stemline.simulate.scene import Scene
 from stemline.stereo.matching import disparity, disparity_range
-from stemline.stereo.rectify import Rectifier
-from stemline.stereo.twin import Twin, view_from_right
 from stemline.training.photos import Photos, load_photos
 from stemline.training.renders import wood
 
@@ -48,23 +46,20 @@ class Example(NamedTuple):
     edges: np.ndarray  # (2, BANDS): the true gap; NaN in a band that is not clear
 
 
-def examples_of(stands: int, photos: Photos, seed: int, for_depth: bool = False) -> Iterator[Example]:
+def examples_of(stands: int, photos: Photos, seed: int) -> Iterator[Example]:
     for index in range(stands):
         rng = np.random.default_rng([STREAM, seed, index])
         scene, poses = wood(rng, photos)
         for pose in poses:
-            yield from _examples_in(rng, scene, pose, for_depth)
+            yield from _examples_in(rng, scene, pose)
 
 
-def _examples_in(rng: Generator, scene: Scene, pose: Pose, for_depth: bool) -> Iterator[Example]:
+def _examples_in(rng: Generator, scene: Scene, pose: Pose) -> Iterator[Example]:
     focal_px, baseline_m = np.exp(rng.triangular(np.log([350, 0.06]), np.log([520, 0.12]), np.log([1500, 0.35])))
     pinhole = Pinhole(focal_px, (SIZE[0] - 1) / 2, (SIZE[1] - 1) / 2, baseline_m)
     crook_px = np.interp(np.arange(SIZE[1]), np.linspace(0, SIZE[1], 14), rng.normal(0, rng.choice([0, 0, 1.5]), 14))
     left, right = _shoot(rng, scene, pose, pinhole, crook_px)
     images = (left, right, disparity(left, right, disparity_range(pinhole, 1.25)))
-    if for_depth:
-        sensed = _sensed(rng, scene, pose, pinhole, crook_px, images[2])
-        images = (left, view_from_right(left, sensed), sensed)
     points = pose.inverse() @ scene.stems.breast_point_m()
     depths, widths_px = points[:, 2], scene.stems.dbh_m * focal_px / points[:, 2]
     near = (depths > 0.5 + scene.stems.dbh_m) & (depths < min(FURTHEST_M, focal_px * baseline_m / LEAST_DISPARITY_PX))
@@ -119,25 +114,6 @@ def _shoot(rng: Generator, scene: Scene, pose: Pose, pinhole: Pinhole, crook_px:
     return images
 
 
-def _sensed(
-    rng: Generator, scene: Scene, pose: Pose, pinhole: Pinhole, crook_px: np.ndarray, matched: np.ndarray
-) -> np.ndarray:
-    """Disparities from a depth camera of any kind: one that matches a pair, or one that is exact, coarse or askew."""
-    if rng.random() < 0.3:
-        depth_m = pinhole.depth_m(np.maximum(matched, 0.1))
-    else:
-        rows, columns = np.indices(SIZE[::-1], np.float32)
-        askew_px, shrink = rng.normal(0, rng.choice([0, 0, 1.5])), rng.choice([1, 1, 2.5])
-        depth_m = np.minimum(render(scene, pose, pinhole.focal_px, SIZE).depth_m, 1000)
-        places = (columns - (crook_px[:, None] + askew_px).astype(np.float32), rows)
-        depth_m = cv2.remap(depth_m, *places, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
-        depth_m = cv2.resize(depth_m, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_NEAREST_EXACT)
-        depth_m = np.where(depth_m < rng.choice([12, 65]), depth_m, 0) * rng.normal(
-            1, rng.uniform(0, 0.01), depth_m.shape
-        )
-    return Twin(Rectifier(Rig.from_pinhole(*pinhole, SIZE), SIZE)).disparity(depth_m)
-
-
 def _guess(rng: Generator, point: np.ndarray, along: np.ndarray, radius: float) -> np.void:
     """About as far off as a survey's map is."""
     outline, errors = np.zeros(1, OUTLINE)[0], rng.standard_t(3, 4).clip(-5, 5)
@@ -190,10 +166,9 @@ def train(
     stands: int = 300,
     steps: int = 6000,
     seed: int = 0,
-    for_depth: Annotated[bool, typer.Option(help="For depth cameras, whose right image is made up.")] = False,
 ) -> None:
     """Render stands, cut the strips of their stems, and fit the network to the true edges."""
-    examples = list(examples_of(stands, load_photos(data, None) if data else Photos(), seed, for_depth))
+    examples = list(examples_of(stands, load_photos(data, None) if data else Photos(), seed))
     np.savez(out, **fit_edges(examples, steps, seed).weights()._asdict())
 
 
