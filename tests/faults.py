@@ -1,9 +1,12 @@
 """Faults to put into a list of stereo frames, each with the check of `stemline inspect` that must find it."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import cv2
 import numpy as np
+
+from stemline.core.frame import as_grey
 
 
 def _each(change, sides=("left", "right")):
@@ -17,6 +20,20 @@ def late(count):
         for index, frame in enumerate(frames)
         if 0 <= index + count < len(frames)
     ]
+
+
+def partly_late(share):
+    """Each right picture is moved part of the way to the next, along the optical flow."""
+
+    def change(frames):
+        changed, finder = [], cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
+        for frame, following in pairwise(frames):
+            flow = finder.calc(as_grey(frame.right), as_grey(following.right), None)
+            source = np.dstack(np.indices(flow.shape[:2], np.float32)[::-1]) - share * flow
+            changed.append(replace(frame, right=cv2.remap(frame.right, source, None, cv2.INTER_CUBIC)))
+        return changed
+
+    return change
 
 
 def swapped(frames):
@@ -46,6 +63,7 @@ FAULTS = {
     "identical": (identical, "identical", "error"),
     "1 frame late": (late(1), "out_of_step", "error"),
     "3 frames early": (late(-3), "out_of_step", "error"),
+    "0.2 frames late": (partly_late(0.2), "out_of_step", "warning"),
     "right upside down": (_each(lambda image: image[::-1, ::-1].copy(), ["right"]), "unmatched", "error"),
     "right capped": (_each(np.zeros_like, ["right"]), "blank", "error"),
     "cropped": (_each(lambda image: image[: len(image) * 3 // 4]), "calibration", "error"),

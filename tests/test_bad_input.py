@@ -106,6 +106,7 @@ def with_polygons(root):
     put(root / "a/a.txt", "0 0.1 0.1 0.3 0.1 0.32 0.9 0.1 0.9\n0 0.5 0.5 0.1 0.2 0.9\n")
     put(root / "data.yaml", "path: .\ntrain: [a]\nval: val.txt\nnames: [stem]\n")
     put(root / "val.txt", "a/c.jpg\n")
+    put(root / "camera.yml", "%YAML:1.0\n")
 
 
 def with_outlines(root):
@@ -228,6 +229,20 @@ def test_a_damaged_survey_folder(tmp_path):
         folder / "trees.csv",
     ]
     survives_damage(files, lambda: open_folder(folder), 80)
+
+
+@pytest.mark.parametrize("command", [["recompute"], ["stand"], ["thin", "--stems", "5/ha"], ["inspect"]])
+def test_no_command_trips_over_a_damaged_survey(stemline, tmp_path, command):
+    folder = survey_folders.write_folder(tmp_path / "clean", survey_folders.stand(count=5), breast_height_m=1.3)
+    put(folder / "trajectory.txt", TEXTS["tum.txt"][0])
+
+    def run():
+        shutil.rmtree("copy", ignore_errors=True)
+        code, _, error = stemline(command[0], shutil.copytree(folder, "copy"), *command[1:])
+        if code:
+            raise InputError(error)
+
+    survives_damage([folder / name for name in ("run.json", "trees.csv", "area.json", "trajectory.txt")], run, 12)
 
 
 def test_a_damaged_part_even_with_a_true_checksum(tmp_path):

@@ -11,6 +11,7 @@ import cv2
 import label_sets
 import numpy as np
 import pytest
+import shapely
 import streams
 import survey_folders
 from faults import FAULTS
@@ -32,6 +33,7 @@ from stemline.forest.reach import (
 )
 from stemline.io import sources
 from stemline.jobs.inspection import sampling
+from stemline.jobs.inspection.sampling import MOST_BURSTS
 from stemline.motion.calibration import USUAL_YAW_RAD, Calibration
 from stemline.simulate.settings import WalkSettings
 from stemline.simulate.walk import Walk
@@ -43,7 +45,7 @@ SIZE = (320, 240)
 
 @pytest.fixture
 def inspect(stemline, monkeypatch):
-    """Gives the report, with `raised`: the level of each check that gave an error or a warning."""
+    """From half the bursts, for speed. `raised` has the level of each check that gave an error or a warning."""
     monkeypatch.setattr(sampling, "MOST_BURSTS", 4)
 
     def run(*arguments):
@@ -79,8 +81,10 @@ def test_a_clean_walk_raises_nothing(stemline, inspect, tmp_path, small, rig):
 
 
 @pytest.mark.parametrize("name", FAULTS)
-def test_each_fault_is_found_and_no_other_blamed(inspect, tmp_path, small, rig, name):
+def test_each_fault_is_found_and_no_other_blamed(inspect, tmp_path, monkeypatch, small, rig, name):
     change, check, level = FAULTS[name]
+    if (check, level) == ("out_of_step", "warning"):  # a fraction of a frame needs every burst
+        monkeypatch.setattr(sampling, "MOST_BURSTS", MOST_BURSTS)
     assert inspect(write_folders(change(small), rig, tmp_path / "walk"))["raised"] == {check: level}
 
 
@@ -187,15 +191,20 @@ def test_a_label_set(inspect, tmp_path, make):
     assert (report["kind"], report["facts"]["classes"]) == ("label set", {"Scots pine": 2, "oak": 1})
 
 
-def test_each_other_kind_is_told_by_its_content(inspect, tmp_path, small, rig):
+def test_each_other_kind_is_told_by_its_content(stemline, inspect, tmp_path, small, rig):
     sl.save_rig(rig, put(tmp_path / "cameras/mine.yml", ""))
     shutil.copy(STORED / "version-1.part", "gear")
     shutil.copy(STORED / "version-1.db", "counts")
     survey_folders.write_folder(tmp_path / "results", survey_folders.stand(count=7))
+    survey_folders.write_folder(tmp_path / "unseen", survey_folders.stand(count=1), seen=shapely.Polygon())
     put(tmp_path / "s.toml", "[survey]\nMin-dbh-cm = 7")
-    put(tmp_path / "r.toml", "stems_per_ac = 100")
+    put(tmp_path / "r.toml", "stems_per_ac = 100\nboundary = [[11.9, 63], [11.91, 63], [11.9, 63.01]]")
     put(tmp_path / "frames/0.png", small[0].left)
     put(tmp_path / "frames/times.txt", "0")
+    for side in ("left", "right"):
+        put(tmp_path / f"shot/{side}.png", getattr(small[0], side))
+    sl.save_rig(rig, tmp_path / "shot/rig.yml")
+    put(tmp_path / "all.toml", stemline("settings")[1])
     model = Path(sl.__file__).with_name("detector") / "stems.onnx"
     for path, kind, fact, value in [
         ("cameras", "rig", "baseline_m", 0.12),
@@ -204,9 +213,12 @@ def test_each_other_kind_is_told_by_its_content(inspect, tmp_path, small, rig):
         ("counts", "count log", "counts", {"bracket": 4}),
         (model, "model", "classes", ["stem"]),
         ("results", "survey", "seen_m2", 4000),
+        ("unseen", "survey", "seen_m2", 0),
         ("results/trees.csv", "tree list", "trees", 7),
         ("s.toml", "settings", "survey.min_dbh_cm", 7),
         ("r.toml", "prescription", "stems_per_ha", 247.1),
+        ("all.toml", "settings", "count.status_s", 10),
+        ("shot", "stereo pair", "baseline_m", 0.12),
         ("frames", "recording", "frames", 1),
         ("frames/0.png", "image", "colour", False),
     ]:

@@ -166,6 +166,16 @@ def test_saved_settings_give_the_same_result_from_anywhere(stemline, tmp_path, m
     assert not {"out", "overwrite"} & tomllib.loads(Path("thinning.settings.toml").read_text())["thin"].keys()
 
 
+def test_a_survey_is_repeated_from_its_saved_settings(stemline, tmp_path, walk_folder):
+    (tmp_path / "s.toml").write_text("[survey]\nend = 6\nkeyframe_m = 0.1\nmin_sightings = 2")
+    assert stemline("survey", walk_folder, "--out", "a", "--settings", "s.toml", "--min-dbh-cm", 9)[0] == 0
+    assert stemline("survey", walk_folder, "--out", "b", "--settings", "a/survey.settings.toml")[0] == 0
+    for name in ("survey.settings.toml", "trees.csv", "trajectory.txt"):
+        assert (tmp_path / "a" / name).read_bytes() == (tmp_path / "b" / name).read_bytes()
+    expected = sl.SurveySettings(keyframe_m=0.1, min_sightings=2, min_dbh_cm=9)
+    assert sl.load_settings(tmp_path / "b/survey.settings.toml", sl.SurveySettings) == expected
+
+
 def test_saved_settings_hold_no_login_and_no_argument(tmp_path):
     text = settings_text(count, {"mqtt": "mqtt://me:se@cret@localhost/a", "recording": "rtsp://me:secret@localhost"})
     assert ("cret" in text, tomllib.loads(text)["count"]["mqtt"]) == (False, "mqtt://localhost/a")

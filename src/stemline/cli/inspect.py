@@ -8,6 +8,7 @@ import typer
 from stemline.cli import cameras, spans
 from stemline.cli.lists import AsJson
 from stemline.cli.terminal import RigFiles, RigUnit, Stdout
+from stemline.core.errors import InputError
 from stemline.io.addresses import hide_logins
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ def inspect(
         how["live"] = cameras.live_options(camera_size, camera_rate_hz, None)
         report = inspect_recording(lambda **changes: open_recording(*paths, **how | changes))
     elif kind == kinds.SHOT:
-        report = inspect_shot(named, rig or [], rig_unit, swap)
+        report = inspect_shot(kinds.shot_in(named[0]) if named[0].is_dir() else named, rig or [], rig_unit, swap)
     elif kind == kinds.RIG:
         report = inspect_rig(named, rig_unit)
     else:
@@ -84,7 +85,11 @@ def _settings(report: "Report", path: Path) -> None:
     names = {*map(plain, read_toml(path, "min_dbh_cm = 7.5"))} - {"format_version"}
     if names and 2 * len(names & KEYS.keys()) >= len(names):
         report.kind = "prescription"
-        report.state(**Prescription(**read_rules(path, Coordinates)).model_dump(exclude_defaults=True))
+        try:
+            rules = read_rules(path, Coordinates)
+        except InputError:  # with no tree list to say, its boundary may be on the earth
+            rules = read_rules(path, lambda: Coordinates("deg"))
+        report.state(**Prescription(**rules).model_dump(exclude_defaults=True, exclude={"boundary"}))
         return
     for entry in SettingsFile(path).entries:
         report.facts[".".join([*entry.table, entry.name])] = json.loads(json.dumps(entry.value, default=str))

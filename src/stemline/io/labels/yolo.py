@@ -12,7 +12,7 @@ import yaml
 
 from stemline.core.boxes import Detections, centred_shares
 from stemline.core.errors import InputError
-from stemline.io.files import folded, numbered_lines, read_text
+from stemline.io.files import folded, numbered_lines, read_start, read_text
 from stemline.io.labels.sets import SPLITS, Folder, Label, LabelSet, bounded
 from stemline.io.labels.shapes import line_of_polygons
 
@@ -22,7 +22,9 @@ NO_LABELS = ("classes", "labelmap", "train", "trainval", "default", "notes", "li
 
 def read(folder: Folder, index_file: Path | None = None) -> LabelSet | None:
     """An index (data.yaml) names the classes. If the images that it lists are there, it also chooses them."""
-    indexes = [(path, _index(path)) for path in ([index_file] if index_file else folder.ending(".yaml", ".yml"))]
+    # A calibration may lie among the photos, and OpenCV's is no proper YAML.
+    others = (path for path in folder.ending(".yaml", ".yml") if not read_start(path).startswith("%YAML:"))
+    indexes = [(path, _index(path)) for path in ([index_file] if index_file else others)]
     index_file, index = next((pair for pair in indexes if "names" in pair[1]), (folder.root, {}))
     if os.path.isdir(home := index_file.parent / _texts(index, "path", ".")[0]) and index:  # noqa: PTH112
         folder = folder if home.resolve() == folder.root.resolve() else Folder(home, folder.checked)

@@ -86,7 +86,9 @@ def tree_list(report: Report, path: Path) -> None:
 def survey(report: Report, path: Path) -> None:
     folder, run = open_folder(path), read_json(path / RUN_FILE)
     report.state(**{name: run.get(name) for name in ("stemline_version", "ending", "frames")}, settings=folder.settings)
-    report.state(seen_m2=folder.seen and float(round(folder.seen.area)), placed_on_earth=folder.placed is not None)
+    report.state(
+        seen_m2=None if folder.seen is None else round(folder.seen.area), placed_on_earth=folder.placed is not None
+    )
     _describe_trees(report, folder.file)
     for warning in run["warnings"] if isinstance(run.get("warnings"), list) else ():
         report.warn("run", str(warning))

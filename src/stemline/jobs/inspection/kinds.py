@@ -23,6 +23,7 @@ RECORDING, SHOT, RIG, LABELS, SETTINGS = "recording", "shot", "rig", "label set"
 MODEL, PART, TREES, SURVEY, LOG = "model", "part", "tree list", "survey", "count log"
 BY_SUFFIX = {".onnx": MODEL, ".part": PART, ".db": LOG, ".zip": LABELS, ".toml": SETTINGS, ".csv": TREES, ".tsv": TREES}
 BY_SUFFIX |= dict.fromkeys(WORKBOOKS, TREES) | dict.fromkeys(IMAGE_SUFFIXES, SHOT) | dict.fromkeys(RIG_SUFFIXES, RIG)
+SHOT_NAMES = (("left", "right"), ("im0", "im1"))
 LABEL_WORDS = ('"annotations"', '"images"', '"categories"', '"licenses"', "names:", *LINE_COLUMNS)
 
 
@@ -41,6 +42,12 @@ def kind_of(names: Sequence[str]) -> str:
             "Inspect other things one at a time, and give a recording's calibration with --rig."
         )
     return kinds.pop()
+
+
+def shot_in(folder: Path) -> list[Path]:
+    """The left and right image of a folder that holds one shot, or nothing."""
+    images = {image.stem.lower(): image for image in list_images(folder)}
+    return next(([images[left], images[right]] for left, right in SHOT_NAMES if {left, right} <= images.keys()), [])
 
 
 def _of_file(path: Path) -> str:
@@ -70,6 +77,8 @@ def _of_folder(folder: Path) -> str:
             return RECORDING
     except InputError:  # it is laid out as a recording, but wrongly
         return RECORDING
+    if shot_in(folder):
+        return SHOT
     entries = [path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX"))]
     if images := {folded(image.stem) for image in list_images(folder)}:
         has_labels = any(_is_label_of(path, images) for path in entries)

@@ -17,7 +17,7 @@ LEAST_PARALLAX_PX = 0.1
 MOST_ROW_SHARE = 0.05  # of the height; rows further out than this were matched by chance
 LEAST_LAG_S = 0.004  # cameras that are triggered together, but expose for different times, show up to half of this
 WHOLE_FRAME = 0.75  # a lag of this many frames is a wrong pairing
-MOST_LAG_DOUBT_S = 0.01
+MOST_LAG_DOUBT_S = 0.004
 
 
 def check_pairs(report: Report, bursts: Sequence[Burst], rig: Rig | None, step_s: float | None) -> Rectifier | None:
@@ -97,8 +97,8 @@ def _check_lag(report: Report, found: Lag, step_s: float | None, can_tell: bool 
 
 
 def _check_rows(report: Report, rows_px: np.ndarray, is_late: bool) -> None:
-    """`rows_px` has a row for each pair. A late camera moves the rows too, but not the same way in every pair."""
-    usual = np.median(rows_px, axis=0)
+    """`rows_px` has a row for each pair. A late camera shifts rows to and fro, and stretches them by being ahead."""
+    usual = np.median(rows_px, axis=0) * (1, 1, not is_late)
     fixed_px, varying_px = row_shift_px(usual), float(np.median([row_shift_px(rows - usual) for rows in rows_px]))
     report.state(row_error_px=round(float(np.median([*map(row_shift_px, rows_px)])), 2))
     if fixed_px > ALIGNED_ROWS_PX + 2 * varying_px * is_late:

@@ -34,14 +34,14 @@ LEAST_CHANGE_GREY = 8
 
 def inspect_recording(opened: Callable[..., Any]) -> Report:
     """`opened(**changes)` opens it. If its calibration is at fault, the frames are still looked at."""
-    report = Report("recording")
+    report = Report("unknown")
     with report.trying("reading"):
         try:
             recording = opened()
         except RigError as error:
             report.stop("calibration", str(error))
             recording = opened(rig=False)
-        report.kind = "live camera" if recording.is_live else report.kind
+        report.kind = "live camera" if recording.is_live else "recording"
         report.state(layout=recording.layout, image_size=size_text(recording.size))
         if recording.is_live:
             frames = _live_frames(recording)
@@ -70,11 +70,16 @@ def inspect_shot(paths: Sequence[Path], rig_files: Sequence[Path], unit: str | N
         assert left is not None
         frame = Frame(left, right, 0.0)
         report.state(image_size=size_text(size_of(left)), colour=left.ndim == 3)
-        if right is not None and (rig_files := rig_files or find_calibration(paths[0].parent, True)):
+        if right is not None and (rig_files := rig_files or _calibration_of(paths)):
             with report.trying("calibration"):
                 rig = load_rig(*rig_files, unit=unit, size=size_of(left)).require_pair()
         _check_frames(report, sample_frames([frame], size_of(left)), rig, rig_files, None)
     return report
+
+
+def _calibration_of(pair: Sequence[Path]) -> list[Path]:
+    """Beside the two images, or beside their two folders."""
+    return find_calibration(pair[0].parent, has_partner=pair[0].parent != pair[1].parent)
 
 
 def _live_frames(recording: Any) -> list[Frame]:
