@@ -58,7 +58,7 @@ def compare(folder, degrees=0, fault=None):
         spent_s.append(time.process_time() - start_s)
         return result
 
-    def learn_nothing(calibrator, _earlier, _pyramid, right, alignment, _velocity):
+    def learn_nothing(calibrator, _earlier, _pyramid, right, alignment, _velocity, is_leap):
         return calibrator.mended(right), alignment.current_from_keyframe
 
     unmended, _ = follow(rig, frames, learn_nothing)

@@ -107,7 +107,7 @@ def open_folder(path: Path) -> SurveyFolder:
         raise InputError(f"{path} is no survey's folder: it has no {RUN_FILE}. Name the --out of `stemline survey`.")
     trajectory = read_trajectory(path / PATH_FILE) if (path / PATH_FILE).exists() else (None, [])
     settings, walks = read_versioned(
-        path / RUN_FILE, FORMAT_VERSION, lambda run: ({**run["settings"]}, _walks(run, *trajectory))
+        path / RUN_FILE, FORMAT_VERSION, lambda run: (_settings(run), _walks(run, *trajectory))
     )
     file = read_tree_list(path, ListFormat(blank_dbh="impute"))
     ids, counts = np.unique(file.trees.tree_id, return_counts=True)
@@ -156,6 +156,11 @@ def lost_spans(flags: list[bool]) -> list[tuple[int, int]]:
     """First and last frame of each run of True, counted from 1 as in tracks.txt."""
     runs = (list(group) for flag, group in groupby(enumerate(flags, 1), key=lambda item: item[1]) if flag)
     return [(run[0][0], run[-1][0]) for run in runs]
+
+
+def _settings(run: dict[str, Any]) -> dict[str, Any]:
+    held = {**run["settings"]}
+    return held | {name: float(held[name]) for name in ("min_dbh_cm", "breast_height_m") if name in held}
 
 
 def _walks(run: dict[str, Any], times_s: Any, poses: list) -> list[Walked]:
