@@ -148,6 +148,8 @@ class Odometry:
         return replace(step, segment=self._segment, keyframe=keyframe)
 
     def _admit(self, frame: Frame) -> None:
+        if frame.depth_m is None and frame.right is not None and not self._twin:
+            self.rig.require_pair()
         if frame.depth_m is None and (self.rig.is_single or self._twin):
             raise InputError("This frame has no depth, which one camera needs. Give Frame.depth_m, or no rig.")
         if frame.right is None and (frame.depth_m is None or (self.rectifier and not self._twin)):
