@@ -10,6 +10,8 @@ from stemline.jobs.simulation import write_walk
 from stemline.simulate.settings import WalkSettings
 from stemline.simulate.walk import Walk
 
+pytest_plugins = ["browsers"]
+
 DATA = Path(os.environ.get("STEMLINE_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
