@@ -65,13 +65,13 @@ def frames_after(walk: Walk, recording: Recording, out: Path, watcher: Watcher) 
             yield from frames
 
 
-def job_of(recording: Recording, survey: Survey, request: Request) -> dict[str, Any]:
+def job_of(recording: Recording, survey: Survey, request: Request, shows_marks: bool) -> dict[str, Any]:
     """All that decides the walk's record. Files count by their content, so that they may move."""
     first, read = None, recording.describe()
     if not recording.is_live:
         with closing(recording.frames()) as frames:
             first = next(map(checksum, frames), None)
-    shown = {name: digest(path) for name, path in request.options.files().items()} if request.video else {}
+    shown = {name: digest(path) for name, path in request.options.files().items()} if shows_marks else {}
     return {
         **survey.settings.model_dump(),
         **{name: read.get(name) for name in ("first_frame", "end_frame", "image_size")},
@@ -81,6 +81,7 @@ def job_of(recording: Recording, survey: Survey, request: Request) -> dict[str, 
         "mask_sha256": request.mask and digest(request.mask),
         "video": request.video,
         "cloud": request.cloud,
+        "marks_shown": shows_marks,
         "prescription_sha256": _digest([shown, request.video and request.options.imperial]),
     }
 

@@ -58,21 +58,22 @@ def run_survey(
     request, watcher = request or Request(), watcher or Watcher()
     _check(recording, out, request.options, request.evidence, request.cloud)
     check_results_folder(out, RESULTS, overwrite=True)
-    rules, doubts = _live_rules(request.options) if request.video else (None, [])
+    shows_marks = request.video or watcher.show is not None
+    rules, doubts = _live_rules(request.options) if shows_marks else (None, [])
     mask = _read_mask(request.mask) if request.mask else None
     survey = Survey(recording.rig, settings, model=request.model, mask=mask)
     if recording.is_live:
         warm_up(survey, recording.rig, recording.size)
-    job = job_of(recording, survey, request)
+    job = job_of(recording, survey, request, rules is not None)
     with checkpoints_in(out, job) as checkpoints:
         if request.resume and not checkpoints.exists and is_done(out, job, recording):
             return None
-        marker = LiveMarker(rules, survey.final_id) if rules else None
         walk = Walk(
             survey,
             TrackLog(checkpoints.spool("tracks")),
             Cloud(checkpoints.spool("cloud")) if request.cloud else None,
-            Overlay(checkpoints.folder, marker, request.options.imperial) if request.video else None,
+            Overlay(checkpoints.folder, request.options.imperial) if request.video else None,
+            LiveMarker(rules, survey.final_id) if rules else None,
         )
         fixed = {"settings": survey.settings, "detector": survey.detector, "rules": rules, "folder": checkpoints.folder}
         walk = taken_up(checkpoints, out, request, fixed, watcher) or walk
@@ -111,7 +112,9 @@ def _walk_on(
     for _ in walk.times_s:
         watcher.advance()
     for frame in frames:
-        walk.add(frame)
+        view = walk.add(frame)
+        if watcher.show:
+            watcher.show(frame, view, walk.marker)
         walk.total_s = time.perf_counter() - began_s
         watcher.advance()
         if (stops := watcher.wants_stop()) or checkpoints.is_due:
@@ -181,7 +184,7 @@ def _live_rules(options: Options) -> tuple[Prescription | None, list[str]]:
     try:
         return read_rules_on_map(options, MapFrame()), []
     except OffMap:
-        return None, ["The overlay has no marks: the boundary's place on the map is known only after the walk."]
+        return None, ["No marks were shown: the boundary's place on the map is known only after the walk."]
 
 
 def _read_mask(path: Path) -> np.ndarray:

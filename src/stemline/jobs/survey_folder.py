@@ -27,6 +27,7 @@ from stemline.jobs.thinning import THINNING_FILE, THINNING_MAP
 FORMAT_VERSION = 1
 RUN_FILE, PATH_FILE, PLACEMENT_FILE, OPTIONS_FILE = "run.json", "trajectory.txt", "placement.json", "recompute.json"
 INVENTORY_FILE, GEOPACKAGE_FILE, FVS_FILE = "inventory.csv", "trees.gpkg", "FVS_Data.db"
+REPORT_FILE = "report.html"
 READ_ROLES = ("id", "x", "y", "dbh", "taped", "species", "dead")
 LAYER_NAMES = ("trees", "path", "surveyed_area")
 EDITABLE = (
@@ -38,7 +39,7 @@ EDITABLE = (
     *(f"{name}.geojson" for name in LAYER_NAMES),
 )
 JOURNALS = (f"{GEOPACKAGE_FILE}-wal", f"{GEOPACKAGE_FILE}-shm")  # a GIS leaves them, and they would corrupt a new file
-DERIVED = (*JOURNALS, *EDITABLE, "map.png", THINNING_MAP, PLACEMENT_FILE, OPTIONS_FILE)
+DERIVED = (*JOURNALS, *EDITABLE, "map.png", REPORT_FILE, THINNING_MAP, PLACEMENT_FILE, OPTIONS_FILE)
 SETTINGS_FILE = "survey.settings.toml"
 RECORD = (
     TREES_FILE,

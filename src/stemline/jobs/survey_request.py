@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from stemline.core.frame import Frame
+from stemline.forest.live_marks import LiveMarker
+from stemline.forest.survey import View
 from stemline.jobs.placing import Evidence
 from stemline.jobs.survey_folder import (
     Options,
@@ -27,8 +30,9 @@ class Request:
 
 
 class Watcher(NamedTuple):
-    """Whoever waits for a survey. `advance` is called once for each frame that is done."""
+    """Whoever waits for a survey. `advance` is called once for each frame that is done, and so is `show`."""
 
     advance: Callable[[], None] = lambda: None
     note: Callable[[str], None] = lambda _: None
     wants_stop: Callable[[], bool] = lambda: False
+    show: Callable[[Frame, View, LiveMarker | None], None] | None = None

@@ -25,8 +25,8 @@ from stemline.views.overlays import draw_view
 class Overlay:
     """Filmed in pieces, since a video that was not closed cannot be read."""
 
-    def __init__(self, folder: Path, marker: LiveMarker | None, imperial: bool) -> None:
-        self._folder, self._marker, self._imperial = folder, marker, imperial
+    def __init__(self, folder: Path, imperial: bool) -> None:
+        self._folder, self._imperial = folder, imperial
         self._dbh_cm: dict[int, float | None] = {}
         self._starts_s: list[float] = []
         self._video: VideoWriter | None = None
@@ -35,14 +35,12 @@ class Overlay:
     def is_whole(self) -> bool:
         return all(self._piece(number).exists() for number in range(len(self._starts_s)))
 
-    def add(self, frame: Frame, view: View) -> None:
+    def add(self, frame: Frame, view: View, marker: LiveMarker | None) -> None:
         self._dbh_cm.update((tree.tree_id, tree.dbh_cm) for tree in view.trees)
-        if self._marker and view.is_keyframe:
-            self._marker.update(view.trees, view.seen_m2, view.in_seen_area)
         if self._video is None:
             self._video = VideoWriter(self._piece(len(self._starts_s)), size_of(frame.left))
             self._starts_s.append(frame.time_s)
-        self._video.write(draw_view(frame.left, view, self._dbh_cm, self._marker, self._imperial), frame.time_s)
+        self._video.write(draw_view(frame.left, view, self._dbh_cm, marker, self._imperial), frame.time_s)
 
     def end_piece(self) -> None:
         video, self._video = self._video, None
@@ -55,22 +53,23 @@ class Overlay:
         self.end_piece()
         if self._starts_s:
             join_videos(folder / "overlay.mp4", [(self._piece(n), start_s) for n, start_s in enumerate(self._starts_s)])
-        if self._marker:
-            write_shown_marks(folder / MARKS_FILE, self._marker.shown())
 
     def _piece(self, number: int) -> Path:
         return self._folder / f"overlay-{number}.mp4"
 
 
 class Walk:
-    def __init__(self, survey: Survey, tracks: TrackLog, cloud: Cloud | None, overlay: Overlay | None) -> None:
+    def __init__(
+        self, survey: Survey, tracks: TrackLog, cloud: Cloud | None, overlay: Overlay | None, marker: LiveMarker | None
+    ) -> None:
+        self.marker = marker
         self.survey, self.overlay, self._tracks, self._cloud = survey, overlay, tracks, cloud
         self.times_s, self.lost = array("d"), array("b")
         self.keyframes, self.surveying_s, self.total_s = 0, 0.0, 0.0
         self.warnings: list[str] = []  # the recording's
         self.last_checksum = 0
 
-    def add(self, frame: Frame) -> None:
+    def add(self, frame: Frame) -> View:
         before = time.perf_counter()
         view = self.survey.update(frame)
         self.surveying_s += time.perf_counter() - before
@@ -80,8 +79,11 @@ class Walk:
         self.times_s.append(frame.time_s)
         self.lost.append(view.state is State.LOST)
         self.keyframes += view.is_keyframe
+        if self.marker and view.is_keyframe:
+            self.marker.update(view.trees, view.seen_m2, view.in_seen_area)
         if self.overlay:
-            self.overlay.add(frame, view)
+            self.overlay.add(frame, view, self.marker)
+        return view
 
     def end_piece(self) -> None:
         if self.overlay:
@@ -96,6 +98,8 @@ class Walk:
             self._cloud.write(folder / "cloud.ply", poses)
         if self.overlay:
             self.overlay.write(folder)
+        if self.marker:
+            write_shown_marks(folder / MARKS_FILE, self.marker.shown())
         return self._tracks.write(folder / "tracks.txt", self.survey.final_id)
 
 
