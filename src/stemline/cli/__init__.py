@@ -8,7 +8,7 @@ import typer
 from typer.core import TyperGroup
 
 from stemline.cli.options import Command
-from stemline.cli.settings import with_settings
+from stemline.cli.settings import with_common_options
 from stemline.cli.terminal import announce_compiling, complain
 from stemline.core.errors import StemlineError
 from stemline.io.addresses import hide_logins
@@ -72,7 +72,7 @@ def _build(names: list[str]) -> typer.Typer:
             group = typer.Typer(no_args_is_help=True, help=module.app.info.help)
             app.add_typer(group, name=name)
         for command in _commands_of(name):
-            group.command(cls=getattr(module, "Parser", None))(with_settings(command))
+            group.command(cls=getattr(module, "Parser", None))(with_common_options(command))
     return app
 
 

@@ -6,8 +6,10 @@ from typing import Annotated, Literal
 import typer
 
 from stemline.cli.spans import Layout, Topics
-from stemline.cli.terminal import complain, warn
+from stemline.cli.terminal import complain, print_done, warn
 from stemline.core.errors import InputError
+
+FACTS = ("model", "board", "views_seen", "rms_px", "row_rms_px", "focal_sd_px", "baseline_sd_m", "advice")
 
 
 def calibrate(
@@ -47,16 +49,20 @@ def calibrate(
         raise InputError("Give either pictures of a board, or --print-board board.pdf to make one.")
     if print_board:
         side_mm = write_board(print_board, paper, corners, square_mm, charuco, overwrite)
-        print(f"The board is in {print_board}. Print it at 100%, check its ruler, film it, and then run:")
-        print(f"stemline calibrate PICTURES --square-mm {side_mm:g}")
-        return
+        text = f"The board is in {print_board}. Print it at 100%, check its ruler, film it, and then run:\n"
+        text += f"stemline calibrate PICTURES --square-mm {side_mm:g}"
+        return print_done(text, {"file": print_board, "square_mm": side_mm})
     if any(is_live(str(path)) for path in pictures or ()):
         raise InputError("A calibration is made from files. Record the board with that camera, and give the video.")
     run = partial(calibrating.calibrate, square_mm=square_mm, lens=lens, layout=layout, swap=swap, topics=topics)
     found, picture = write_calibration(lambda: run(pictures or (), warn=warn), corners, square_mm, out, overwrite)
     if corners and (max(corners), min(corners)) != found.board:
         complain("note", f"--board says {board}, but {size_text(found.board)} inner corners were seen and used.")
-    print("\n".join([*calibration_lines(found), f"The rig is in {out}, and its coverage in {picture}"]))
+    text = "\n".join([*calibration_lines(found), f"The rig is in {out}, and its coverage in {picture}"])
+    facts = {name: getattr(found, name) for name in FACTS}
+    facts |= {"focal_px": found.rig.left.matrix[0, 0], "views_used": len(found.views)}
+    facts["baseline_m"] = None if found.rig.is_single else found.rig.baseline_m
+    print_done(text, {"file": out, "picture": picture, **facts})
 
 
 def _parse_board(text: str) -> tuple[int, int]:

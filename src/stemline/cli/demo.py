@@ -4,11 +4,11 @@ from typing import Annotated, Literal
 
 import typer
 
-from stemline.cli.score import print_scores
+from stemline.cli.score import scores_text
 from stemline.cli.simulate import forest
 from stemline.cli.survey import survey
 from stemline.cli.teach import teach
-from stemline.cli.terminal import Out, Overwrite, complain, progress
+from stemline.cli.terminal import Out, Overwrite, complain, in_manner, print_result, progress, say
 from stemline.core.errors import InputError
 
 WALK_FRAMES, BELT_PARTS = 150, 30
@@ -33,14 +33,20 @@ def demo(
 def _forest(out: Path, frames: int, seed: int, overwrite: bool) -> None:
     from stemline.jobs.scores import score
 
-    forest(out / "walk", overwrite=overwrite, frames=frames, seed=seed)
-    survey(str(out / "walk"), out / "survey", video=True, overwrite=overwrite)
-    print("\nAgainst the simulated truth:")
+    with in_manner(is_step=True):
+        forest(out / "walk", overwrite=overwrite, frames=frames, seed=seed)
+        survey(str(out / "walk"), out / "survey", video=True, overwrite=overwrite)
     with_tracks = find_spec("trackeval") is not None
-    print_scores(score(out / "survey", out / "walk", with_tracks))
+    _print_scores(score(out / "survey", out / "walk", with_tracks), out)
     if not with_tracks:
-        print('For HOTA and IDF1 too, run in the stemline folder: pip install ".[score]"')
-    print(f"\nLook at overlay.mp4, map.png and trees.csv in {out / 'survey'}")
+        say('For HOTA and IDF1 too, run in the stemline folder: pip install ".[score]"')
+    say(f"\nLook at overlay.mp4, map.png and trees.csv in {out / 'survey'}")
+
+
+def _print_scores(scores: dict[str, float], folder: Path) -> None:
+    say("\nAgainst the simulated truth:")
+    named = {name.replace(",", "").replace(" ", "_"): value for name, value in scores.items()}
+    print_result(scores_text(scores), {"folder": folder, "scores": named})
 
 
 def _line(folder: Path, seed: int, overwrite: bool) -> None:
@@ -52,13 +58,13 @@ def _line(folder: Path, seed: int, overwrite: bool) -> None:
         files.write_shift(shift, folder, overwrite, advance)
     name, _, box = shift.examples[0]
     box_text = ",".join(map(str, box))
-    print(f"{len(shift.video)} simulated frames are in {folder / files.VIDEO}")
-    print(f"The part is at --box {box_text} in {folder / files.PHOTO}\n")
-    teach([folder / files.PHOTO], folder / files.PART, [box_text], name=name, picture=folder / files.TAUGHT)
+    say(f"{len(shift.video)} simulated frames are in {folder / files.VIDEO}")
+    say(f"The part is at --box {box_text} in {folder / files.PHOTO}\n")
+    with in_manner(is_step=True):
+        teach([folder / files.PHOTO], folder / files.PART, [box_text], name=name, picture=folder / files.TAUGHT)
     with progress("Counting", len(shift.video)) as advance:
         score = files.count_shift(shift, folder, complain, advance)
-    print("\nAgainst the simulated truth:")
-    print_scores(
+    _print_scores(
         {
             "parts": score.parts,
             "counted": score.parts - score.missed + score.extra,
@@ -67,6 +73,7 @@ def _line(folder: Path, seed: int, overwrite: bool) -> None:
             "other things": score.strangers,
             "of those, reported": score.strangers - score.strangers_missed,
             "false unknowns": score.false_unknowns,
-        }
+        },
+        folder,
     )
-    print(f"\nLook at {files.OVERLAY}, {files.TAUGHT} and {files.EVENTS} in {folder}")
+    say(f"\nLook at {files.OVERLAY}, {files.TAUGHT} and {files.EVENTS} in {folder}")

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from stemline.cli.terminal import Device, Out, Overwrite, RigFiles, RigUnit, complain
+from stemline.cli.terminal import Device, Out, Overwrite, RigFiles, RigUnit, complain, print_done
 
 
 def depth(
@@ -24,4 +24,4 @@ def depth(
         complain("warning", warning)
     if not rig:
         complain("warning", "With no --rig the pair is taken as rectified, and no depth in metres is written.")
-    print(f"{known:.0%} of the pixels are matched. Results are in {out}")
+    print_done(f"{known:.0%} of the pixels are matched. Results are in {out}", {"folder": out, "matched_share": known})

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from stemline.cli.results import print_report
-from stemline.cli.terminal import Out, Overwrite
+from stemline.cli.terminal import Out, Overwrite, say
 
 
 def join(
@@ -17,5 +17,5 @@ def join(
     from stemline.jobs.join import join_surveys
 
     joined, report = join_surveys(first, second, out, overwrite)
-    print(f"{joined['shared_trees']} trees are in both surveys, which place them {joined['rms_m']:.2f} m apart (RMS).")
-    print_report(report, out)
+    say(f"{joined['shared_trees']} trees are in both surveys, which place them {joined['rms_m']:.2f} m apart (RMS).")
+    print_report(report, out, shared_trees=joined["shared_trees"], rms_m=joined["rms_m"])

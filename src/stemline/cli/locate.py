@@ -10,7 +10,7 @@ import typer
 
 from stemline.cli.boxes import BoxParser, parse_box
 from stemline.cli.parts import Chessboard, MaxScale, MaxTurnDeg, MinScale, MmPerPx, SquareMm, plane_of, search_changes
-from stemline.cli.terminal import Overwrite, Stdout, complain
+from stemline.cli.terminal import Overwrite, Stdout, complain, manner
 from stemline.core.errors import InputError
 
 Parser = BoxParser
@@ -64,7 +64,7 @@ def locate(
             searched += 1
     for note in impostor_notes(impostors, finder.parts):
         complain("note", note)
-    if searched:
+    if searched and not manner.quiet:
         totals = ", ".join(f"{number} {name}" for name, number in found.items())
         faults = f" {counted(failed, 'other')} could not be searched." if failed else ""
         pictures = f" Pictures are in {out}" if out else ""

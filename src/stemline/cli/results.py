@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from stemline.cli.terminal import complain
+from stemline.cli.terminal import complain, print_done
 
 if TYPE_CHECKING:
     from stemline.jobs.recompute import Report
@@ -30,7 +30,7 @@ Crs = Annotated[str | None, _earth_option("Of eastings and northings, and of tre
 FvsVariant = Annotated[str | None, _earth_option("For FVS_Data.db, such as PN or SN.", "CODE")]
 
 
-def print_report(report: "Report", folder: Path, exit_code: int = 0) -> None:
+def print_report(report: "Report", folder: Path, exit_code: int = 0, **facts: Any) -> None:
     """Exits with `exit_code` if there is one, and otherwise with 1 if a step failed."""
     from stemline.jobs.summary import summary
     from stemline.views.stand_text import Units
@@ -38,10 +38,31 @@ def print_report(report: "Report", folder: Path, exit_code: int = 0) -> None:
 
     for note in report.notes:
         complain("note", note)
-    print("\n".join([*summary(report), f"Results are in {folder}"]))
+    text = "\n".join([*summary(report), f"Results are in {folder}"])
+    print_done(text, {"folder": folder, **facts, **_describe(report)})
     for warning in shortfalls(report.thinning, Units(report.options.imperial)) if report.thinning else ():
         complain("warning", warning)
     for fault in report.faults:
         complain("error", fault)
     if exit_code or report.faults:
         raise typer.Exit(exit_code or 1)
+
+
+def _describe(report: "Report") -> dict[str, Any]:
+    import numpy as np
+
+    from stemline.jobs.stand import records
+    from stemline.jobs.thinning import describe_thinning
+
+    trees, imperial = report.trees[~report.trees.removed], report.options.imperial
+    return {
+        "trees": len(trees),
+        "measured": np.isfinite(trees.dbh_cm).sum(),
+        "stand": records([row._asdict() for row in report.rows], imperial),
+        "thinning": report.thinning and describe_thinning(report.thinning, imperial),
+        "tape": report.tape
+        and {"trees": report.tape.trees, "ratio": report.tape.ratio, "low": report.tape.low, "high": report.tape.high},
+        "placement": report.placed and report.placed.fit,
+        "notes": report.notes,
+        "faults": report.faults,
+    }

@@ -80,7 +80,7 @@ def score(
     if as_json:
         print(json.dumps(found))
     else:
-        print_scores(found)
+        print(scores_text(found))
 
 
 def _score_following(
@@ -129,6 +129,5 @@ def _score_following(
         print("\n\n".join("\n".join(score_table(*method)) for method in figures.items()))
 
 
-def print_scores(scores: dict[str, float]) -> None:
-    for name, value in scores.items():
-        print(f"{name:<26}{value}" if isinstance(value, int) else f"{name:<26}{value:.4f}")
+def scores_text(scores: dict[str, float]) -> str:
+    return "\n".join(f"{name:<26}{value:{'' if isinstance(value, int) else '.4f'}}" for name, value in scores.items())

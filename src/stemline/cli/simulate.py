@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from stemline.cli.terminal import Out, Overwrite, progress
+from stemline.cli.terminal import Out, Overwrite, print_done, progress
 from stemline.core.settings import Settings
 from stemline.simulate.belt_settings import BeltSettings
 from stemline.simulate.settings import WalkSettings
@@ -29,7 +29,7 @@ def forest(
     walk = Walk(WalkSettings(**settings), read_stem_map(stem_map) if stem_map else None)
     with progress("Rendering", len(walk)) as advance:
         write_walk(walk, out, overwrite, advance)
-    print(f"{len(walk)} simulated frames and their truth are in {out}")
+    print_done(f"{len(walk)} simulated frames and their truth are in {out}", {"folder": out, "frames": len(walk)})
 
 
 def belt(
@@ -46,7 +46,8 @@ def belt(
     frames = sum(scene_named(name).frames for name in names)
     with progress("Rendering", frames) as advance:
         write_scenes(names, BeltSettings(**settings), out, overwrite, advance)
-    print(f"{frames} simulated frames and their truth are in {out}: {', '.join(names)}")
+    text = f"{frames} simulated frames and their truth are in {out}: {', '.join(names)}"
+    print_done(text, {"folder": out, "frames": frames, "scenes": names})
 
 
 def _register(command: Callable[..., None], settings: type[Settings]) -> None:

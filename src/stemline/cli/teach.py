@@ -7,10 +7,11 @@ from typer.core import TyperCommand
 
 from stemline.cli.boxes import join_boxes, parse_box
 from stemline.cli.parts import MaxScale, MaxTurnDeg, MinScale, search_changes
-from stemline.cli.terminal import warn
+from stemline.cli.terminal import manner, print_done, warn
 from stemline.core.errors import InputError
 
 LISTS = ("--not", "--mask")
+FLAGS = ("--", "--overwrite", "--json", "--quiet", "-q")
 
 
 class Parser(TyperCommand):
@@ -19,7 +20,7 @@ class Parser(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         words: list[str] = []
         option, has_source = "", False
-        for is_option, run in groupby(join_boxes(args), lambda word: word.startswith("--")):
+        for is_option, run in groupby(join_boxes(args), lambda word: word.startswith("--") or word in FLAGS):
             group = list(run)
             if is_option:
                 option = group[-1]
@@ -28,7 +29,7 @@ class Parser(TyperCommand):
             elif option in LISTS and len(group) > 2:
                 raise InputError(f"It is unclear which files {option} takes. Name the part's own pictures first.")
             else:
-                takes_value = option not in ("", "--", "--overwrite") and "=" not in option
+                takes_value = option not in ("", *FLAGS) and "=" not in option
                 has_source = has_source or len(group) > takes_value
             words += group
         return super().parse_args(ctx, words)
@@ -73,4 +74,14 @@ def teach(
     lesson = Lesson(sources, boxes, frame or (), kind, mask or (), negatives or ())
     search = SearchSettings(**search_changes(max_turn_deg, min_scale, max_scale))
     learnt = teach_part(lesson, out.stem if name is None else name, search, out, picture, overwrite, warn)
-    print("\n".join([*learnt, f"The part is in {out}" + (f", and its picture in {picture}" if picture else "")]))
+    text = "\n".join([*learnt, f"The part is in {out}" + (f", and its picture in {picture}" if picture else "")])
+    print_done(text, {"file": out, "picture": picture, "part": _describe(out) if manner.as_json else None})
+
+
+def _describe(path: Path) -> dict[str, Any]:
+    """As `inspect` does."""
+    from stemline.jobs.inspection import files, kinds
+    from stemline.jobs.inspection.report import Report
+
+    files.part(report := Report(kinds.PART), path)
+    return report.facts

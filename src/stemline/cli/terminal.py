@@ -1,13 +1,15 @@
 """What the commands share: options, messages, progress and Ctrl-C."""
 
 import json
+import math
 import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
+from dataclasses import dataclass
+from pathlib import Path, PurePath
 from typing import Annotated, Any, Literal
 
 import typer
@@ -37,12 +39,67 @@ INTERRUPTED = 130
 _announced = threading.Event()
 
 
+@dataclass
+class Manner:
+    """How the running command was asked to print."""
+
+    quiet: bool = False
+    as_json: bool = False
+    is_step: bool = False  # of another command, which prints the one JSON value
+
+
+manner = Manner()
+
+
+@contextmanager
+def in_manner(**changes: bool) -> Iterator[None]:
+    before = dict(vars(manner))
+    vars(manner).update(changes)
+    try:
+        yield
+    finally:
+        vars(manner).update(before)
+
+
 def complain(kind: str, message: str) -> None:
-    print(f"{kind}: {hide_logins(message, sys.argv)}", file=sys.stderr)
+    if not (kind == "note" and manner.quiet):
+        print(f"{kind}: {hide_logins(message, sys.argv)}", file=sys.stderr)
 
 
 def warn(message: str) -> None:
     complain("warning", message)
+
+
+def say(text: str) -> None:
+    """Words that no program needs."""
+    if not (manner.quiet or manner.as_json):
+        print(text)
+
+
+def print_result(text: str, facts: Mapping[str, Any]) -> None:
+    """What a command is run for: `text`, or with --json one object of `facts`."""
+    if not manner.as_json:
+        print(text)
+    elif not manner.is_step:
+        print(json.dumps(_for_json({"format_version": 1, **facts})))
+
+
+def print_done(text: str, facts: Mapping[str, Any]) -> None:
+    """The same where the results are files, so that --quiet drops the text."""
+    if manner.as_json or not manner.quiet:
+        print_result(text, facts)
+
+
+def _for_json(value: Any) -> Any:
+    if hasattr(value, "tolist"):  # NumPy's, which must not be imported here
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {name: _for_json(one) for name, one in value.items()}
+    if isinstance(value, list | tuple):
+        return [_for_json(one) for one in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return str(value) if isinstance(value, PurePath) else value
 
 
 def print_outcomes(outcomes: Iterable[dict[str, Any] | Exception]) -> None:
@@ -94,7 +151,7 @@ def announce_compiling() -> None:
 @contextmanager
 def progress(task: str, total: int | None, wanted: bool = True) -> Iterator[Callable[[], None]]:
     """A bar on stderr, where that is a terminal. Call what it gives after each frame."""
-    if not (wanted and sys.stderr.isatty()):
+    if manner.quiet or not (wanted and sys.stderr.isatty()):
         yield lambda: None
         return
     from rich.console import Console

@@ -7,7 +7,7 @@ import typer
 
 from stemline.cli import lists
 from stemline.cli.options import settings_text
-from stemline.cli.terminal import Overwrite, complain
+from stemline.cli.terminal import Overwrite, complain, say
 from stemline.io.units import BASAL_AREA_M2_HA, DIAMETER_CM, LENGTH_M, STEMS_PER_HA
 
 MOST_WARNINGS = 5
@@ -99,7 +99,7 @@ def thin(
         print(json.dumps(job.describe_thinning(thinning, imperial)))
     else:
         print(thinning_text(thinning, Units(imperial)))
-        print(
+        say(
             f"\nEach tree's mark is in {out / job.THINNING_FILE}" if out else "\nAdd --out FOLDER for each tree's mark."
         )
     missed = shortfalls(thinning, Units(imperial))

@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 import typer
 
 from stemline.cli.clock import parse_moment, parse_shifts, parse_zone
-from stemline.cli.terminal import Stdout
+from stemline.cli.terminal import Stdout, manner
+from stemline.core.errors import InputError
 
 
 def totals(
@@ -22,7 +23,9 @@ def totals(
     from stemline.io.count_totals import as_csv, as_json, read_totals
     from stemline.views.count_table import totals_table
 
+    if manner.as_json and kind == "csv":
+        raise InputError("--json and --format csv exclude each other. Give one.")
     zone = None if timezone is None else parse_zone(timezone)
     starts = [] if shifts is None else parse_shifts(shifts)
     rows = read_totals(log, starts, zone, None if since is None else parse_moment("--since", since, zone))
-    Stdout().show({"table": totals_table, "csv": as_csv, "json": as_json}[kind](rows))
+    Stdout().show({"table": totals_table, "csv": as_csv, "json": as_json}["json" if manner.as_json else kind](rows))

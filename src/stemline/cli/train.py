@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from stemline.cli.terminal import INTERRUPTED, complain
+from stemline.cli.terminal import INTERRUPTED, complain, manner, print_done, say
 
 REPORT_S = 15
 
@@ -53,14 +53,14 @@ def train(
         raise typer.Exit(INTERRUPTED) from None
     if scores:
         before, after = scores["before"], scores["after"]
-        print(f"{'validation':<20}{'before':<8}after")
+        say(f"{'validation':<20}{'before':<8}after")
         for name in (name for name in after if name not in ("images", "stems")):
-            print(f"{name:<20}{f'{before[name]:.3f}' if name in before else '-':<8}{after[name]:.3f}")
+            say(f"{name:<20}{f'{before[name]:.3f}' if name in before else '-':<8}{after[name]:.3f}")
         if after.get("ap_mean", 0) < before.get("ap_mean", 0):
             complain("warning", "It scores below the starting model. Check the labels, or add photos or --epochs.")
     else:
         complain("warning", "There were too few photos to validate with, so the model is untested.")
-    print(f"The model is {out}. Use it with --model.")
+    print_done(f"The model is {out}. Use it with --model.", {"file": out, "validation": scores or None})
 
 
 class _Console:
@@ -81,7 +81,8 @@ class _Console:
             if elapsed_s > REPORT_S or done == total:
                 line = f"{name}: {done} of {total}" + (f", loss {sum(losses) / len(losses):.3f}" if losses else "")
                 left = f", {(total - done) * elapsed_s / steps / 60:.1f} min left" if done < total else ""
-                print(line + left, file=sys.stderr, flush=True)
+                if not manner.quiet:
+                    print(line + left, file=sys.stderr, flush=True)
                 steps, since = 0, time.monotonic()
                 losses.clear()
 
