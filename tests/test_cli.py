@@ -35,7 +35,8 @@ def test_demo_leaves_every_result_and_prints_its_score(stemline, tmp_path):
     results = tmp_path / "demo/survey"
     names = {"trees.csv", "trajectory.txt", "tracks.txt", "run.json", "map.png", "overlay.mp4"}
     names |= {"area.json", "stand.csv", "inventory.csv", "FVS_Data.db", "recompute.json", "survey.settings.toml"}
-    assert {path.name for path in results.iterdir()} - {"trees.gpkg"} == names
+    names |= {"photos.zip", "ground.json"}
+    assert {path.name for path in results.iterdir()} - {"trees.gpkg", "report.html"} == names
     assert (results / "trees.csv").read_text().startswith("tree_id,x_m,y_m,z_m,dbh_cm,dbh_sd_cm,views,status,reason,")
     assert np.loadtxt(results / "trajectory.txt").shape == (30, 8)
     with av.open(str(results / "overlay.mp4")) as video:

@@ -24,7 +24,7 @@ from stemline.jobs.survey import run_survey
 from stemline.jobs.survey_folder import Options
 from stemline.jobs.survey_request import Request, Watcher
 
-SAME = ("trees.csv", "trajectory.txt", "tracks.txt", "stand.csv")
+SAME = ("trees.csv", "trajectory.txt", "tracks.txt", "stand.csv", "photos.zip", "ground.json")
 
 
 class Killed(BaseException):

@@ -55,8 +55,8 @@ class Diameters:
         self._walked_m = 0.0
         self._last_step: tuple[int, np.ndarray] | None = None
 
-    def add(self, in_view: InView, step: Step, calibration: Calibration) -> None:
-        """Measure the stems that a keyframe sighted."""
+    def add(self, in_view: InView, step: Step, calibration: Calibration) -> tuple[np.ndarray, np.ndarray]:
+        """Measure the stems that a keyframe sighted. Returns their track ids and outlines."""
         keyframe, pose = step.keyframe, step.world_from_rectified
         assert keyframe is not None
         self._calibration = calibration
@@ -89,6 +89,7 @@ class Diameters:
                 visit.count = add_tangents(visit.views, visit.count, outlines[row], points[row], *shot)
                 visit.walked_m = self._walked_m
                 self._visits.move_to_end(track_id)
+        return columns[0], outlines
 
     def measured(self, trees: Iterable[Tree], final_id: Callable[[int], int] | None = None) -> list[Tree]:
         """Those of `trees` that are thick enough, with their diameters or why they have none.

@@ -18,10 +18,12 @@ from stemline.detector.model_file import ModelSource
 from stemline.detector.network import Detector, StemDetector, examiner, species_known_to
 from stemline.forest.diameters import Diameters
 from stemline.forest.eye_height import ScaleCheck
+from stemline.forest.looks import Looks
 from stemline.forest.points import no_points, points_of
 from stemline.forest.seen import SeenArea
 from stemline.forest.settings import SurveySettings
 from stemline.forest.stem_map import StemMap
+from stemline.forest.terrain import Terrain
 from stemline.forest.trees import Tree, unplaced_trees
 from stemline.motion.image_motion import ImageMotion
 from stemline.motion.odometry import Odometry
@@ -38,7 +40,7 @@ class View:
 
     On a stereo keyframe, `trees` are those in view as they are known so far, and `points()` gives its depth as (N, 3)
     points in the left camera's frame, with their BGR colours. `seen_m2` is the area that has been seen well so far,
-    and `in_seen_area` says of each of `trees` whether it stands there.
+    and `in_seen_area` says of each of `trees` whether it stands there. `looks()` is for their photos.
     """
 
     world_from_camera: Pose | None
@@ -49,6 +51,7 @@ class View:
     seen_m2: float = 0.0
     points: Callable[[], tuple[np.ndarray, np.ndarray]] = field(default=no_points, repr=False, compare=False)
     in_seen_area: list[bool] = field(default_factory=list)
+    looks: Callable[[], Looks] | None = field(default=None, repr=False, compare=False)
 
 
 class Survey:
@@ -94,6 +97,10 @@ class Survey:
         """The level polygons, in the frame of `trees()`, in which breast height was seen well."""
         return self._run.seen_area()
 
+    def ground(self) -> np.ndarray:
+        """(N, 3) points in the frame of `trees()`, one for each square metre of ground that was seen."""
+        return self._run.ground()
+
     def final_id(self, track_id: int) -> int:
         """The id that a track has now: of two tracks that turn out to be one stem, the older id stays."""
         return self._run.tracker.final_id(track_id)
@@ -108,7 +115,7 @@ class _Stereo:
         self._map, self._scale = StemMap(settings, species_known_to(detector)), ScaleCheck()
         self._diameters, self._seen = Diameters(settings), SeenArea(settings.breast_height_m)
         self.tracker, self.trajectory = self._map.tracker, self._map.trajectory
-        self._frames = 0
+        self._terrain, self._frames = Terrain(), 0
 
     def update(self, frame: Frame) -> View:
         step, sightings = self._odometry.follow(frame), None
@@ -128,12 +135,14 @@ class _Stereo:
         view = View(pose, _as_shot(tracks, rectifier), step.state, False, [], self._seen.so_far_m2)
         if rectifier and step.keyframe:
             in_view = self._map.in_view()
-            self._diameters.add(in_view, step, self._odometry.calibration)
+            outlined = self._diameters.add(in_view, step, self._odometry.calibration)
+            self._terrain.add(self._frames, in_view, rectifier.rectified_from_camera)
             self._seen.add(self._frames, step.keyframe, in_view, pose, rectifier.rectified_from_camera)
             trees = self._diameters.measured(self._map.trees_in_view())
             view = replace(
                 view,
                 is_keyframe=True,
+                looks=partial(Looks, *outlined, frame.left, rectifier),
                 trees=trees,
                 in_seen_area=[self._seen.holds(*place) for place in _places(trees).tolist()],
                 seen_m2=self._seen.so_far_m2,
@@ -149,6 +158,9 @@ class _Stereo:
         if self._scale.is_wrong:
             return shapely.Polygon()
         return self._seen.polygon(self.trajectory(), self._map.groups(), _places(self._map.trees()))
+
+    def ground(self) -> np.ndarray:
+        return self._terrain.points(self.trajectory())
 
     def warnings(self) -> list[str]:
         return self._odometry.warnings + self._map.warnings()
@@ -178,6 +190,9 @@ class _OneCamera:
 
     def seen_area(self) -> shapely.Geometry:
         return shapely.Polygon()
+
+    def ground(self) -> np.ndarray:
+        return np.zeros((0, 3))
 
     def warnings(self) -> list[str]:
         return [

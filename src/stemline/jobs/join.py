@@ -14,12 +14,15 @@ from stemline.core.pose import Pose
 from stemline.detector.network import UNKNOWN
 from stemline.forest.joining import SHARED_ERROR, Bend, fuse, scale_mismatch
 from stemline.forest.patterns import align_maps
+from stemline.forest.terrain import one_a_square_metre
 from stemline.forest.thinning import CUT, Mark
 from stemline.io.areas import SEEN_AREA_FILE, write_seen_area
 from stemline.io.files import results_folder
+from stemline.io.portraits import read_portraits, write_portraits
 from stemline.io.prescriptions import MARKS_FILE, read_shown_marks, write_shown_marks
 from stemline.io.sequences import write_trajectory
 from stemline.io.tables import write_table
+from stemline.io.terrain import read_terrain, write_terrain
 from stemline.io.tree_lists import TREES_FILE
 from stemline.jobs.placing import Placed
 from stemline.jobs.recompute import Report, recompute
@@ -65,7 +68,9 @@ def join_surveys(first_path: Path, second_path: Path, out: Path, overwrite: bool
         rows = zip(*(cells.tolist() for cells in columns.values()), strict=True)
         write_table(folder / TREES_FILE, list(columns), (dict(zip(columns, row, strict=True)) for row in rows))
         frames = _write_ground(folder, first, second, bend)
-        if marks := _marks(first, second, dict(zip(columns["second_id"], columns["tree_id"], strict=True))):
+        new_ids = dict(zip(columns["second_id"], columns["tree_id"], strict=True))
+        _write_pictures(folder, first, second, bend, new_ids)
+        if marks := _marks(first, second, new_ids):
             write_shown_marks(folder / MARKS_FILE, marks)
         if placed := first.placed or _placed_by(second, bend):
             placed.write(folder / PLACEMENT_FILE)
@@ -207,6 +212,24 @@ def _write_ground(folder: Path, first: SurveyFolder, second: SurveyFolder, bend:
     *first_frames, end = accumulate((len(walk.poses) for walk in walks), initial=1)
     lost = [flag for walk in walks for flag in walk.lost]
     return {"frames": end - 1, "first_frames": first_frames, "lost_frames": lost_spans(lost)}
+
+
+def _write_pictures(
+    folder: Path, first: SurveyFolder, second: SurveyFolder, bend: Bend, new_ids: dict[str, str]
+) -> None:
+    """Both terrains, and each tree's photo: the first's, unless only the second's has edges."""
+    ours, later = read_portraits(first.path), sum(len(walk.poses) for walk in first.walks)
+    portraits = {name: ours[name] for name in first.file.trees.tree_id if name in ours}
+    for name, portrait in read_portraits(second.path).items():
+        if name in new_ids:
+            known = portraits.get(new_ids[name])
+            if not known or (portrait.left_edge_px and not known.left_edge_px):
+                portraits[new_ids[name]] = portrait._replace(frame=later + portrait.frame)
+    write_portraits(folder, portraits.items())
+    theirs = read_terrain(second.path)
+    write_terrain(
+        folder, one_a_square_metre(np.vstack([read_terrain(first.path), bend(theirs) if len(theirs) else theirs]))
+    )
 
 
 def _marks(first: SurveyFolder, second: SurveyFolder, new_ids: dict[str, str]) -> dict[str, Mark]:

@@ -14,6 +14,7 @@ from stemline.forest.survey import Survey
 from stemline.io.cloud import Cloud
 from stemline.io.files import check_results_folder, digest, read_versioned
 from stemline.io.recordings import Recording
+from stemline.jobs.album import Album
 from stemline.jobs.checkpoints import Checkpoints, difference
 from stemline.jobs.survey_folder import (
     FORMAT_VERSION,
@@ -35,7 +36,7 @@ def taken_up(
         check_results_folder(out, RESULTS, request.overwrite)
     elif request.resume and not (differs := checkpoints.difference()):
         try:
-            walk: Walk = checkpoints.load(fixed, (Walk, Overlay, TrackLog, Cloud))
+            walk: Walk = checkpoints.load(fixed, (Walk, Overlay, TrackLog, Album, Cloud))
             if walk.overlay and not walk.overlay.is_whole:
                 raise InputError("A part of it is missing.")
             watcher.note(f"Going on after frame {len(walk.times_s)}.")

@@ -22,6 +22,7 @@ from stemline.io.files import check_results_folder, results_folder
 from stemline.io.images import read_image
 from stemline.io.recordings import Recording
 from stemline.io.tree_lists import TREES_FILE, write_trees
+from stemline.jobs.album import Album
 from stemline.jobs.checkpoints import Checkpoints, checkpoints_in
 from stemline.jobs.outlines import MapFrame, OffMap, read_area, read_rules_on_map
 from stemline.jobs.placing import Evidence
@@ -71,6 +72,7 @@ def run_survey(
         walk = Walk(
             survey,
             TrackLog(checkpoints.spool("tracks")),
+            Album(checkpoints.spool("photos")),
             Cloud(checkpoints.spool("cloud")) if request.cloud else None,
             Overlay(checkpoints.folder, request.options.imperial) if request.video else None,
             LiveMarker(rules, survey.final_id) if rules else None,
@@ -142,7 +144,7 @@ def _write_record(
             "frames": len(lost),
             "keyframes": walk.keyframes,
             "lost_frames": lost_spans(lost),
-            "tracks": walk.write(folder),
+            "tracks": walk.write(folder, [tree.tree_id for tree in trees]),
             "trees": len(trees),
             "timings": {
                 "survey_s": round(walk.surveying_s, 3),

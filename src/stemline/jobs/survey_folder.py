@@ -16,9 +16,11 @@ from stemline.forest.trees import Tree
 from stemline.io.areas import SEEN_AREA_FILE, read_seen_area
 from stemline.io.columns import candidates
 from stemline.io.files import digest, read_versioned, require, write_versioned
+from stemline.io.portraits import PHOTOS_FILE
 from stemline.io.prescriptions import MARKS_FILE
 from stemline.io.sequences import Walked, read_trajectory
 from stemline.io.tables import words
+from stemline.io.terrain import TERRAIN_FILE
 from stemline.io.tree_lists import TREES_FILE, ListFormat, TreeFile, read_tree_list
 from stemline.jobs.placing import Placed
 from stemline.jobs.stand import STAND_FILE
@@ -46,6 +48,8 @@ RECORD = (
     PATH_FILE,
     "tracks.txt",
     SEEN_AREA_FILE,
+    TERRAIN_FILE,
+    PHOTOS_FILE,
     MARKS_FILE,
     "overlay.mp4",
     "cloud.ply",

@@ -14,9 +14,12 @@ from stemline.forest.live_marks import LiveMarker
 from stemline.forest.survey import Survey, View
 from stemline.io.areas import SEEN_AREA_FILE, write_seen_area
 from stemline.io.cloud import Cloud
+from stemline.io.portraits import write_portraits
 from stemline.io.prescriptions import MARKS_FILE, write_shown_marks
 from stemline.io.sequences import write_trajectory
+from stemline.io.terrain import write_terrain
 from stemline.io.video_writer import VideoWriter, join_videos
+from stemline.jobs.album import Album
 from stemline.jobs.survey_folder import PATH_FILE
 from stemline.jobs.track_log import TrackLog
 from stemline.views.overlays import draw_view
@@ -60,9 +63,15 @@ class Overlay:
 
 class Walk:
     def __init__(
-        self, survey: Survey, tracks: TrackLog, cloud: Cloud | None, overlay: Overlay | None, marker: LiveMarker | None
+        self,
+        survey: Survey,
+        tracks: TrackLog,
+        album: Album,
+        cloud: Cloud | None,
+        overlay: Overlay | None,
+        marker: LiveMarker | None,
     ) -> None:
-        self.marker = marker
+        self.marker, self._album = marker, album
         self.survey, self.overlay, self._tracks, self._cloud = survey, overlay, tracks, cloud
         self.times_s, self.lost = array("d"), array("b")
         self.keyframes, self.surveying_s, self.total_s = 0, 0.0, 0.0
@@ -76,6 +85,8 @@ class Walk:
         self._tracks.add(len(self.times_s), view.tracks)
         if self._cloud and view.is_keyframe:
             self._cloud.add(len(self.times_s), *view.points())
+        if view.looks:
+            self._album.add(len(self.times_s), view.looks())
         self.times_s.append(frame.time_s)
         self.lost.append(view.state is State.LOST)
         self.keyframes += view.is_keyframe
@@ -89,11 +100,13 @@ class Walk:
         if self.overlay:
             self.overlay.end_piece()
 
-    def write(self, folder: Path) -> int:
+    def write(self, folder: Path, tree_ids: list[int]) -> int:
         """All of the walk's record but the trees. Returns the number of tracks."""
         if poses := self.survey.trajectory():
             write_trajectory(folder / PATH_FILE, self.times_s, poses)
             write_seen_area(folder / SEEN_AREA_FILE, self.survey.seen_area())
+            write_terrain(folder, self.survey.ground())
+            write_portraits(folder, self._album.portraits(tree_ids, self.survey.final_id))
         if self._cloud:
             self._cloud.write(folder / "cloud.ply", poses)
         if self.overlay:

@@ -51,4 +51,4 @@ def warm_up(survey: Survey, rig: Rig | None, size: tuple[int, int]) -> None:
     survey.detector.detect(image)
     if rig:
         disparity(image, image, disparity_range(rig.rectification(size).pinhole, settings.nearest_m), settings.device)
-        Ground().height_m(0.0, 0.0)  # asked only of thin stems
+        Ground().height_m(0.0, 0.0)  # the scene has no ground to ask about
