@@ -116,7 +116,7 @@ def _walk_on(
     for frame in frames:
         view = walk.add(frame)
         if watcher.show:
-            watcher.show(frame, view, walk.marker)
+            watcher.show(frame, view, walk.marker, walk.survey)
         walk.total_s = time.perf_counter() - began_s
         watcher.advance()
         if (stops := watcher.wants_stop()) or checkpoints.is_due:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from stemline.core.frame import Frame
 from stemline.forest.live_marks import LiveMarker
-from stemline.forest.survey import View
+from stemline.forest.survey import Survey, View
 from stemline.jobs.placing import Evidence
 from stemline.jobs.survey_folder import (
     Options,
@@ -35,4 +35,4 @@ class Watcher(NamedTuple):
     advance: Callable[[], None] = lambda: None
     note: Callable[[str], None] = lambda _: None
     wants_stop: Callable[[], bool] = lambda: False
-    show: Callable[[Frame, View, LiveMarker | None], None] | None = None
+    show: Callable[[Frame, View, LiveMarker | None, Survey], None] | None = None
