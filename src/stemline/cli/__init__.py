@@ -28,6 +28,7 @@ COMMANDS = [
     "follow",
     "count",
     "totals",
+    "report",
     "teach",
     "locate",
     "train",

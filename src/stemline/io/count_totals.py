@@ -33,43 +33,54 @@ def read_totals(
     """
     is_running = is_in_use(path)
     with reading(path) as db:
-        stretches = read_stretches(db)
-        if not stretches:
-            return []
-        first, last = min(one.start_unix_s for one in stretches), max(one.end_unix_s for one in stretches)
-        parts = sorted({name for one in stretches for name in one.setup["parts"]})
-        missed = _joined([*_unwatched(stretches), *_gaps(db)])
-        missed_ends = [end for _, end in missed]
-        is_watching = is_running and stretches[-1].fingerprint is None
-        cut_offs = sorted(one.end_unix_s for one in stretches[: len(stretches) - is_watching] if not one.finished)
-        rows = []
-        begin = max(first, since_unix_s or first)
-        if last - begin > LONGEST_YEARS * 366 * 86400:
-            raise InputError(
-                f"{path} runs from {_local(first, zone):%Y-%m-%d} to {_local(last, zone):%Y-%m-%d}, over "
-                f"{LONGEST_YEARS} years: perhaps a clock was not set. Give a later start with --since."
-            )
-        for start, end in pairwise(_shift_starts(begin, shifts, zone) if shifts else _hour_starts(begin, zone)):
-            if start > last:
-                break
-            if end <= begin:
-                continue
-            near = missed[bisect_right(missed_ends, start) : bisect_left(missed_ends, end) + 1]
-            missed_s = sum(max(min(end, until) - max(start, since), 0.0) for since, until in near)
-            tally = _tally(db, start, end)
-            reasons = {
-                "time without pictures": missed_s,
-                "doubt": tally.get(("doubt", None)),
-                "cut off": bisect_left(cut_offs, end) - bisect_left(cut_offs, start),
-            }
-            times = [
-                _local(moment, zone).isoformat("T", "seconds") for moment in (start, max(start, first), min(end, last))
-            ]
-            for part in parts:
-                net, doubtful = tally.get(("count", part), (0, 0))
-                cells = (*times, part, net, doubtful, tally.get(("unknown", None), (0,))[0], round(missed_s, 3))
-                reason = ", ".join(name for name, applies in reasons.items() if applies)
-                rows.append(dict(zip(COLUMNS, (*cells, bool(reason), reason), strict=True)))
+        return totals_in(db, path, read_stretches(db), is_running, shifts, zone, since_unix_s)
+
+
+def totals_in(
+    db: sqlite3.Connection,
+    path: Path,
+    stretches: Sequence[Stretch],
+    is_running: bool,
+    shifts: Sequence[time],
+    zone: tzinfo | None,
+    since_unix_s: float | None,
+) -> list[dict[str, Any]]:
+    if not stretches:
+        return []
+    first, last = min(one.start_unix_s for one in stretches), max(one.end_unix_s for one in stretches)
+    parts = sorted({name for one in stretches for name in one.setup["parts"]})
+    missed = list(missed_spans(db, stretches))
+    missed_ends = [end for _, end in missed]
+    is_watching = is_running and stretches[-1].fingerprint is None
+    cut_offs = sorted(one.end_unix_s for one in stretches[: len(stretches) - is_watching] if not one.finished)
+    rows = []
+    begin = max(first, since_unix_s or first)
+    if last - begin > LONGEST_YEARS * 366 * 86400:
+        raise InputError(
+            f"{path} runs from {local_time(first, zone):%Y-%m-%d} to {local_time(last, zone):%Y-%m-%d}, over "
+            f"{LONGEST_YEARS} years: perhaps a clock was not set. Give a later start with --since."
+        )
+    for start, end in pairwise(_shift_starts(begin, shifts, zone) if shifts else _hour_starts(begin, zone)):
+        if start > last:
+            break
+        if end <= begin:
+            continue
+        near = missed[bisect_right(missed_ends, start) : bisect_left(missed_ends, end) + 1]
+        missed_s = sum(max(min(end, until) - max(start, since), 0.0) for since, until in near)
+        tallied = tally(db, start, end)
+        reasons = {
+            "time without pictures": missed_s,
+            "doubt": tallied.get(("doubt", None)),
+            "cut off": bisect_left(cut_offs, end) - bisect_left(cut_offs, start),
+        }
+        times = [
+            local_time(moment, zone).isoformat("T", "seconds") for moment in (start, max(start, first), min(end, last))
+        ]
+        for part in parts:
+            net, doubtful = tallied.get(("count", part), (0, 0))
+            cells = (*times, part, net, doubtful, tallied.get(("unknown", None), (0,))[0], round(missed_s, 3))
+            reason = ", ".join(name for name, applies in reasons.items() if applies)
+            rows.append(dict(zip(COLUMNS, (*cells, bool(reason), reason), strict=True)))
     return rows
 
 
@@ -83,7 +94,7 @@ def as_json(rows: Sequence[dict[str, Any]]) -> str:
     return json.dumps({"format_version": FORMAT_VERSION, "totals": rows}, indent=2) + "\n"
 
 
-def _tally(db: sqlite3.Connection, start: float, end: float) -> dict[tuple[str, str | None], tuple[int, int]]:
+def tally(db: sqlite3.Connection, start: float, end: float) -> dict[tuple[str, str | None], tuple[int, int]]:
     """Each part's net count, and the number of unknown things and of doubts; each with how many were doubtful."""
     crossed = "event IN ('count', 'reversal')"
     query = f"""
@@ -93,6 +104,16 @@ def _tally(db: sqlite3.Connection, start: float, end: float) -> dict[tuple[str, 
     return {(event, part): (number, doubtful) for event, part, number, doubtful in db.execute(query, (start, end))}
 
 
+def missed_spans(db: sqlite3.Connection, stretches: Sequence[Stretch]) -> dict[Span, set[str]]:
+    """The time without pictures, in order, with the camera's faults in each span."""
+    faults = [*_gaps(db)]
+    spans = _joined([*_unwatched(stretches), *(span for span, _ in faults)])
+    reasons: dict[Span, set[str]] = {span: set() for span in spans}
+    for (start, _), reason in faults:
+        reasons[spans[bisect_right(spans, start, key=lambda span: span[0]) - 1]].add(reason)
+    return reasons
+
+
 def _unwatched(stretches: Sequence[Stretch]) -> Iterator[Span]:
     """The time between the stretches, and that at the end of one whose pictures had stopped."""
     yield from ((one.seen_unix_s, one.end_unix_s) for one in stretches)
@@ -100,11 +121,11 @@ def _unwatched(stretches: Sequence[Stretch]) -> Iterator[Span]:
     yield from ((end, start) for (_, end), (start, _) in pairwise(watched) if start - end > SEAMLESS_S)
 
 
-def _gaps(db: sqlite3.Connection) -> Iterator[Span]:
+def _gaps(db: sqlite3.Connection) -> Iterator[tuple[Span, str]]:
     """Those within stretches. One between them may since have been filled by another recording."""
     for end, text in db.execute("SELECT unix_s, json FROM events WHERE event = 'gap'"):
         if (gap := json.loads(text))["reason"] != NOT_RUNNING:
-            yield end - gap["duration_s"], end
+            yield (end - gap["duration_s"], end), str(gap["reason"])
 
 
 def _joined(spans: Iterable[Span]) -> list[Span]:
@@ -117,7 +138,7 @@ def _joined(spans: Iterable[Span]) -> list[Span]:
     return joined
 
 
-def _local(unix_s: float, zone: tzinfo | None) -> datetime:
+def local_time(unix_s: float, zone: tzinfo | None) -> datetime:
     return datetime.fromtimestamp(unix_s, zone).astimezone(zone)
 
 
@@ -125,13 +146,13 @@ def _hour_starts(unix_s: float, zone: tzinfo | None) -> Iterator[float]:
     """From that of `unix_s` on. An hour that the clock shows twice comes twice."""
     moment = int(unix_s) - 3600
     while True:
-        clock = _local(moment, zone)
+        clock = local_time(moment, zone)
         moment += 3600 - 60 * clock.minute - clock.second
         yield moment
 
 
 def _shift_starts(unix_s: float, shifts: Sequence[time], zone: tzinfo | None) -> Iterator[float]:
     """From the day before `unix_s` on. A time that the clock shows twice starts its shift the first time."""
-    today = _local(unix_s, zone).date()
+    today = local_time(unix_s, zone).date()
     for days in count(-1):
         yield from sorted({datetime.combine(today + timedelta(days), start, zone).timestamp() for start in shifts})

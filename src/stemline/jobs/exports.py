@@ -40,7 +40,7 @@ class Corrected:
 
 def write_exports(folder: Path, corrected: Corrected, options: Options) -> list[str]:
     """Gives notes on what could not be written."""
-    columns, placement, thinning = _tree_columns(corrected, options.imperial), corrected.placement, corrected.thinning
+    columns, placement, thinning = tree_columns(corrected, options.imperial), corrected.placement, corrected.thinning
     _write_inventory(folder / INVENTORY_FILE, columns)
     if corrected.stand:
         cut, name = thinning.marks == CUT if thinning else None, corrected.survey.path.resolve().name
@@ -58,7 +58,7 @@ def write_exports(folder: Path, corrected: Corrected, options: Options) -> list[
     return []
 
 
-def _tree_columns(corrected: Corrected, imperial: bool) -> dict[str, np.ndarray]:
+def tree_columns(corrected: Corrected, imperial: bool) -> dict[str, np.ndarray]:
     survey, trees, stand, thinning = corrected.survey, corrected.trees, corrected.stand, corrected.thinning
     dbh_cm = stand.diameters.dbh_cm if stand else trees.dbh_cm
     taped = trees.taped | np.isnan(trees.dbh_sd_cm)

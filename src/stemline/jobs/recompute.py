@@ -20,16 +20,19 @@ from stemline.jobs.exports import Corrected, write_exports
 from stemline.jobs.outlines import MapFrame, read_area, read_rules_on_map
 from stemline.jobs.placing import Evidence, Placed, place
 from stemline.jobs.stand import Inventory, tabulate, write_stand
+from stemline.jobs.summary import checks
 from stemline.jobs.survey_folder import (
     DERIVED,
     EDITABLE,
     PLACEMENT_FILE,
+    REPORT_FILE,
     RESULTS,
     Options,
     SurveyFolder,
     keep_edited,
     write_options,
 )
+from stemline.jobs.survey_report import write_survey_report
 from stemline.jobs.thinning import check_species, thin_inventory, write_thinning, write_thinning_map
 
 LARGEST_SCALE = 1.25
@@ -51,6 +54,17 @@ class Report:
 
 def recompute(survey: SurveyFolder, evidence: Evidence | None = None, past_faults: bool = False) -> Report:
     """A fault changes nothing in the folder. With `past_faults`, only what hangs on the faulty step is left out."""
+    corrected, report = _work_out(survey, evidence, past_faults)
+    _write(corrected, report)
+    return report
+
+
+def rewrite_report(survey: SurveyFolder, path: Path) -> None:
+    """From trees.csv as it is now. Nothing else is written."""
+    _write_report(path, *_work_out(survey, None, past_faults=False))
+
+
+def _work_out(survey: SurveyFolder, evidence: Evidence | None, past_faults: bool) -> tuple[Corrected, Report]:
     options = survey.options
     report = Report(survey.file.trees, options, placed=survey.placed, notes=list(survey.file.table.notes))
 
@@ -94,8 +108,7 @@ def recompute(survey: SurveyFolder, evidence: Evidence | None = None, past_fault
             if rules := read_rules_on_map(options, frame):
                 report.notes += check_species(trees, rules)
                 report.thinning = thin_inventory(inventory, rules, keep_shown=not options.ignore_shown)
-    _write(Corrected(survey, scale, trees, seen, placement, stand, report.thinning), report)
-    return report
+    return Corrected(survey, scale, trees, seen, placement, stand, report.thinning), report
 
 
 def check_options(options: Options, folder: Path) -> None:
@@ -160,6 +173,10 @@ def _lack(inventory: Inventory, survey: SurveyFolder) -> str:
     return ""
 
 
+def _write_report(path: Path, corrected: Corrected, report: Report) -> None:
+    write_survey_report(path, corrected, report.faults, report.notes, checks(report))
+
+
 def _write(corrected: Corrected, report: Report) -> None:
     home, options = corrected.survey.path, report.options
     with results_folder(home, DERIVED, overwrite=True) as folder:
@@ -170,6 +187,11 @@ def _write(corrected: Corrected, report: Report) -> None:
         if report.thinning:
             write_thinning(folder, report.thinning, options.imperial)
             write_thinning_map(folder, report.thinning)
+        try:
+            _write_report(folder / REPORT_FILE, corrected, report)
+        except Exception as error:  # the tables must not go down with a page that only shows them
+            (folder / REPORT_FILE).unlink(missing_ok=True)
+            report.faults.append(f"{REPORT_FILE} could not be written ({error}). All else is saved.")
         report.notes += write_exports(folder, corrected, options)
         write_options(folder, options, home)
         report.notes += keep_edited(home, EDITABLE)

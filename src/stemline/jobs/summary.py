@@ -1,15 +1,19 @@
 """A survey's results in a few lines."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from stemline.forest.tape import FEWEST_TREES
 from stemline.jobs.placing import describe_fit
-from stemline.jobs.recompute import Report
 from stemline.views.stand_text import Units, ground_text
 from stemline.views.thinning_text import thinning_text
 
+if TYPE_CHECKING:
+    from stemline.jobs.recompute import Report
 
-def summary(report: Report) -> list[str]:
+
+def summary(report: "Report") -> list[str]:
     trees, units = report.trees[~report.trees.removed], Units(report.options.imperial)
     counts = {"taped": trees.taped.sum(), "dead": trees.dead.sum()}
     lines = [
@@ -25,15 +29,18 @@ def summary(report: Report) -> list[str]:
             f"(95%: {units.number(total.basal_area_low_m2_ha, 'm2_ha')} to "
             f"{units.number(total.basal_area_high_m2_ha, 'm2_ha')}).",
         ]
-    lines += _tape_lines(report)
-    if report.placed:
-        lines.append(describe_fit(report.placed.fit))
+    lines += checks(report)
     if report.thinning:
         lines.append(f"\nThinning. {thinning_text(report.thinning, units)}\n")
     return lines
 
 
-def _tape_lines(report: Report) -> list[str]:
+def checks(report: "Report") -> list[str]:
+    """Against the tape, and against the earth."""
+    return _tape_lines(report) + ([describe_fit(report.placed.fit)] if report.placed else [])
+
+
+def _tape_lines(report: "Report") -> list[str]:
     if (tape := report.tape) is None:
         wanted = f"To check the scale, tape {FEWEST_TREES} or more of the measured trees; their ratios must agree."
         return [wanted] if report.trees.taped.any() and np.any(report.trees.dbh_sd_cm > 0) else []

@@ -14,7 +14,7 @@ def thinning_text(thinning: Thinning, units: Units) -> str:
     for outcome, *rows in zip(thinning.outcomes, *map(totals, stands), strict=True):
         table = [f"{figures(row, units)}  {name}" for row, name in zip(rows, ("before", "cut", "after"), strict=True)]
         blocks.append(
-            "\n".join([ground_text(rows[0], units), figures_header(units), *table, _verdict(thinning, outcome, units)])
+            "\n".join([ground_text(rows[0], units), figures_header(units), *table, verdict(thinning, outcome, units)])
         )
     if shown := sum(reason.startswith(SHOWN) for reason in thinning.reasons):
         blocks.append(f"{shown} trees keep the mark that they were shown with during the survey.")
@@ -26,13 +26,13 @@ def thinning_text(thinning: Thinning, units: Units) -> str:
 def shortfalls(thinning: Thinning, units: Units) -> list[str]:
     """For each plot where the prescription could not be met, how near it got."""
     return [
-        (f"Plot {outcome.plot}: " if outcome.plot else "") + _verdict(thinning, outcome, units)
+        (f"Plot {outcome.plot}: " if outcome.plot else "") + verdict(thinning, outcome, units)
         for outcome in thinning.outcomes
         if outcome.verdict != "met" or outcome.too_close
     ]
 
 
-def _verdict(thinning: Thinning, outcome: Outcome, units: Units) -> str:
+def verdict(thinning: Thinning, outcome: Outcome, units: Units) -> str:
     rules, sentences = thinning.prescription, []
 
     def amount(value: float) -> str:

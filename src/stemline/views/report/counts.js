@@ -1,0 +1,1 @@
+for (const [id, columns] of Object.entries(DATA)) if (columns) new Table(byId(id), columns);
