@@ -1,23 +1,27 @@
 PYTHON ?= python3
 DATA ?= ../shared/data
 DEVICE ?= cpu
+WORKERS ?= 2
 COMMA = ,
 OPENCV = opencv-python-headless
 INSTALL = -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint test-train test-gpu bench bench-train bench-gpu model mediamtx
+.PHONY: demo test lint test-install test-train test-gpu bench bench-train bench-gpu model mediamtx
 
 demo: .venv/ready
 	.venv/bin/stemline demo --out demo --overwrite
 
 test: lint
-	.venv/bin/pytest --ignore tests/training
+	.venv/bin/pytest --ignore tests/training --ignore tests/install -p kernel_lock -n $(WORKERS) --dist loadfile
 
 lint: .venv/ready
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	.venv/bin/lint-imports
+
+test-install: .venv/ready
+	PIP_CONSTRAINT="$$PIP_CONSTRAINT $(CURDIR)/constraints.txt" .venv/bin/pytest tests/install
 
 test-train: .venv-train/ready
 	.venv-train/bin/pytest tests/training
@@ -46,7 +50,7 @@ model: .venv-train/ready
 	MALLOC_MMAP_THRESHOLD_=4000000000 MALLOC_TRIM_THRESHOLD_=4000000000 .venv-train/bin/python -m stemline.training \
 		--data $(DATA) --device $(DEVICE) --checkpoints build/model --out src/stemline/detector/stems.onnx
 
-# TrackEval and the peers pull in opencv-python, which shares its files with the headless wheel and needs libGL.
+# TrackEval, which the tests compare with, and the peers pull in opencv-python, which shares its files with the headless wheel and needs libGL.
 define environment
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python $(INSTALL) $(1)

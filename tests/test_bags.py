@@ -239,7 +239,7 @@ def test_a_bag_that_was_cut_off_is_told_its_repair(tmp_path):
 def test_without_the_extra(tmp_path, monkeypatch):
     path = write_bag(small(1), None, tmp_path / "a.bag")
     monkeypatch.setitem(sys.modules, "rosbags", None)
-    with pytest.raises(sl.StemlineError, match=r'pip install "\.\[ros\]"'):
+    with pytest.raises(sl.StemlineError, match=r"pip install .*\[ros\]"):
         sl.open_recording(path)
 
 

@@ -196,5 +196,5 @@ def test_a_url_gives_port_topic_and_tls(keys):
 
 def test_the_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "paho.mqtt", None)
-    with pytest.raises(MissingExtra, match=r'pip install "\.\[mqtt\]"'):
+    with pytest.raises(MissingExtra, match=r"pip install .*\[mqtt\]"):
         broker_address("mqtt://localhost")

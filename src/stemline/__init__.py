@@ -124,11 +124,13 @@ _HOMES = {
 }
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'stemline' has no attribute {name!r}")
-    value = globals()[name] = getattr(import_module(f"stemline.{_HOMES[name]}"), name)
-    return value
+if not TYPE_CHECKING:  # or a checker would pass any misspelt name
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'stemline' has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(f"stemline.{_HOMES[name]}"), name)
+        return value
 
 
 def __dir__() -> list[str]:

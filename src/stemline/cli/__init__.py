@@ -9,7 +9,7 @@ from typer.core import TyperGroup
 
 from stemline.cli.options import Command
 from stemline.cli.settings import with_common_options
-from stemline.cli.terminal import announce_compiling, complain
+from stemline.cli.terminal import announce_compiling, complain, print_any_name
 from stemline.core.errors import StemlineError
 from stemline.io.addresses import hide_logins
 
@@ -63,9 +63,7 @@ def _commands_of(name: str) -> list[Command]:
 
 
 def _build(names: list[str]) -> typer.Typer:
-    app = typer.Typer(
-        cls=_Discreet, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, callback=_stemline
-    )
+    app = typer.Typer(cls=_Discreet, no_args_is_help=True, pretty_exceptions_enable=False, callback=_stemline)
     for name in names:
         module = import_module(f"stemline.cli.{name}")
         group = app
@@ -93,6 +91,7 @@ def _stemline(
 
 
 def main() -> None:
+    print_any_name()
     try:
         _build([name for name in sys.argv[1:2] if name in COMMANDS] or COMMANDS)()
     except StemlineError as error:
@@ -101,7 +100,9 @@ def main() -> None:
     except ImportError as error:
         if error.name != "cv2":
             raise
-        mend = "pip install --force-reinstall --no-deps opencv-python-headless"
+        from stemline.core.extras import OUR_OPENCV, reinstall_command
+
+        mend = reinstall_command(OUR_OPENCV)
         complain("error", f"OpenCV cannot be loaded ({error}). Its wheels overwrite each other; run: {mend}")
         sys.exit(1)
     except OSError as error:

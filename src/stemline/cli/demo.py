@@ -1,4 +1,3 @@
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -36,10 +35,7 @@ def _forest(out: Path, frames: int, seed: int, overwrite: bool) -> None:
     with in_manner(is_step=True):
         forest(out / "walk", overwrite=overwrite, frames=frames, seed=seed)
         survey(str(out / "walk"), out / "survey", video=True, overwrite=overwrite)
-    with_tracks = find_spec("trackeval") is not None
-    _print_scores(score(out / "survey", out / "walk", with_tracks), out)
-    if not with_tracks:
-        say('For HOTA and IDF1 too, run in the stemline folder: pip install ".[score]"')
+    _print_scores(score(out / "survey", out / "walk"), out)
     say(f"\nLook at overlay.mp4, map.png and trees.csv in {out / 'survey'}")
 
 

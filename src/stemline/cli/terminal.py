@@ -1,5 +1,6 @@
 """What the commands share: options, messages, progress and Ctrl-C."""
 
+import io
 import json
 import math
 import os
@@ -59,6 +60,15 @@ def in_manner(**changes: bool) -> Iterator[None]:
         yield
     finally:
         vars(manner).update(before)
+
+
+def print_any_name() -> None:
+    """A species or a path may have letters that stdout's encoding lacks, as that of a pipe on Windows does."""
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors in ("strict", "surrogateescape"):
+        if sys.platform == "win32":
+            sys.stdout.reconfigure(encoding="utf-8")
+        is_utf8 = sys.stdout.encoding.lower() == "utf-8"  # which lacks only a file name's undecodable bytes
+        sys.stdout.reconfigure(errors="surrogateescape" if is_utf8 else "backslashreplace")
 
 
 def complain(kind: str, message: str) -> None:

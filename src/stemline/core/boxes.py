@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stemline.core.errors import InputError
+from stemline.core.errors import InputError, MissingExtra
+from stemline.core.extras import pip_install
+
+if TYPE_CHECKING:
+    import supervision
+
+STEM_FIELDS = ("axis_px", "width_px", "class_confidence")
 
 
 class Box(NamedTuple):
@@ -74,6 +80,27 @@ class Detections:
         axis_px: np.ndarray, width_px: np.ndarray, confidence: np.ndarray, size: tuple[int, int]
     ) -> Detections:
         return Detections(stem_boxes(axis_px, width_px, size), confidence, None, axis_px, width_px)
+
+    @staticmethod
+    def from_supervision(found: supervision.Detections) -> Detections:
+        """Masks and tracker ids are left behind. So is a stem's axis, unless `as_supervision` gave it for this box."""
+        plain = Detections(found.xyxy, found.confidence, found.class_id)
+        if {*STEM_FIELDS, "axis_xyxy"} <= found.data.keys():
+            plain.class_confidence[:] = found.data["class_confidence"]
+            is_same = np.isclose(found.data["axis_xyxy"], plain.xyxy).all(axis=1)
+            for name in ("axis_px", "width_px"):
+                getattr(plain, name)[is_same] = np.asarray(found.data[name])[is_same]
+        return plain
+
+    def as_supervision(self) -> supervision.Detections:
+        """A copy. What supervision has no field for goes in its `data`."""
+        try:
+            import supervision
+        except ModuleNotFoundError:
+            raise MissingExtra(f"This needs supervision. Run: {pip_install('supervision')}") from None
+
+        data = {name: getattr(self, name).copy() for name in STEM_FIELDS} | {"axis_xyxy": self.xyxy.copy()}
+        return supervision.Detections(self.xyxy.copy(), None, self.confidence.copy(), self.class_id.copy(), data=data)
 
     def __len__(self) -> int:
         return len(self.xyxy)

@@ -3,11 +3,13 @@
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+
+from stemline.core.kernel_cache import cached
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Item = TypeVar("Item")
@@ -18,7 +20,7 @@ _MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
 
 def kernel(function: Function) -> Function:
     """Compile on first use, keep the result on disk, and run without the interpreter's lock."""
-    return cast(Function, numba.njit(cache=True, nogil=True, fastmath=_MATH, error_model="numpy")(function))
+    return cast(Function, cached(partial(numba.njit, nogil=True, fastmath=_MATH, error_model="numpy"), function))
 
 
 def inlined(function: Function) -> Function:

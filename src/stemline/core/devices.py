@@ -3,6 +3,7 @@
 from textwrap import shorten
 
 from stemline.core.errors import InputError, MissingExtra
+from stemline.core.extras import install_command, reinstall_command
 
 
 def wants_gpu(device: str) -> bool:
@@ -12,11 +13,8 @@ def wants_gpu(device: str) -> bool:
 
 
 def gpu_libraries_missing() -> MissingExtra:
-    # The two builds of ONNX Runtime share their files, so the one installed last wins.
-    return MissingExtra(
-        'The device cuda needs libraries that are not installed. In the stemline folder, run: pip install ".[cuda]" '
-        "&& pip install --force-reinstall --no-deps onnxruntime-gpu"
-    )
+    commands = f"{install_command('cuda')} && {reinstall_command('onnxruntime-gpu')}"
+    return MissingExtra(f"The device cuda needs libraries that are not installed. Run: {commands}")
 
 
 def gpu_unusable(cause: object) -> InputError:

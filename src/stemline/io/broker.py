@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 from urllib.parse import unquote, urlsplit
 
-from stemline.core.errors import InputError, MissingExtra, StemlineError
+from stemline.core.errors import InputError, StemlineError
+from stemline.core.extras import missing_extra
 from stemline.io.files import require_file
 
 USERNAME, PASSWORD, KEY_PASSWORD = (f"STEMLINE_MQTT_{name}" for name in ("USERNAME", "PASSWORD", "KEY_PASSWORD"))
@@ -90,7 +91,7 @@ def _paho() -> Any:
     try:
         from paho.mqtt import client
     except ModuleNotFoundError:
-        raise MissingExtra('--mqtt needs paho-mqtt. In the stemline folder, run: pip install ".[mqtt]"') from None
+        raise missing_extra("--mqtt needs paho-mqtt", "mqtt") from None
     return client
 
 

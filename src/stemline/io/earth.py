@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from stemline.core.errors import InputError, MissingExtra
+from stemline.core.errors import InputError
+from stemline.core.extras import missing_extra
 from stemline.core.settings import Settings
 
 WGS84 = "EPSG:4326"
@@ -68,9 +69,7 @@ def gis(module: str) -> Any:
     try:
         return import_module(module)
     except ModuleNotFoundError:
-        raise MissingExtra(
-            'GIS files and maps on the earth need pyproj and pyogrio. In the stemline folder, run: pip install ".[gis]"'
-        ) from None
+        raise missing_extra("GIS files and maps on the earth need pyproj and pyogrio", "gis") from None
 
 
 def open_crs(name: str) -> Any:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import shapely
 
+from stemline.core.extras import install_command
 from stemline.core.pose import Pose
 from stemline.forest.stand import Stand
 from stemline.forest.thinning import CUT, REMOVED, Thinning
@@ -53,7 +54,7 @@ def write_exports(folder: Path, corrected: Corrected, options: Options) -> list[
         for layer in layers:
             write_geojson(folder / f"{layer.name}.geojson", layer, placement)
     if not find_spec("pyogrio"):
-        return [f'For {GEOPACKAGE_FILE}, run in the stemline folder: pip install ".[gis]", then `stemline recompute`.']
+        return [f"For {GEOPACKAGE_FILE}, add the gis extra and then use `stemline recompute`: {install_command('gis')}"]
     write_geopackage(folder / GEOPACKAGE_FILE, layers, placement, options.crs)
     return []
 

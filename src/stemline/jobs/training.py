@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from stemline.core.errors import InputError, MissingExtra, OutputError
+from stemline.core.errors import InputError, OutputError
+from stemline.core.extras import missing_extra
 from stemline.detector.network import StemDetector
 from stemline.io.files import read_text, results_folder
 from stemline.io.labels import bark
@@ -53,7 +54,7 @@ def run_training(
         try:
             from stemline.training.trainer import Trainer
         except ModuleNotFoundError:
-            raise MissingExtra('Training needs PyTorch. In the stemline folder, run: pip install ".[train]"') from None
+            raise missing_extra("Training needs PyTorch", "train") from None
         trainer = Trainer(settings, console, teacher, start, saved, device)
         _claim(saved, _fingerprint(train, settings, teacher), resume, overwrite)
         try:

@@ -4,12 +4,13 @@ A pixel's feature is its census in the low 16 bits and its grey level above them
 `count` columns left of the image, where `count` is the number of disparities that the paths run over.
 """
 
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 from numba import cuda
 
+from stemline.core.kernel_cache import cached
 from stemline.stereo.lanes import BLOCK
 from stemline.stereo.sgm import (
     CENSUS,
@@ -33,7 +34,7 @@ OFFERS = THREADS + MAX_DISPARITY_PX  # the right image's pixels that such a bloc
 
 Array = Any  # on the GPU
 i32, u32, u64, f32 = np.int32, np.uint32, np.uint64, np.float32
-kernel, inlined = cuda.jit(cache=True), cuda.jit(device=True)
+kernel, inlined = partial(cached, cuda.jit), cuda.jit(device=True)
 
 
 @inlined

@@ -8,7 +8,8 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from stemline.core.errors import InputError, MissingExtra
+from stemline.core.errors import InputError
+from stemline.core.extras import missing_extra
 from stemline.io.images import list_images
 from stemline.io.sources import Warn, ignore
 
@@ -51,7 +52,7 @@ class Bag:
         try:
             from rosbags import rosbag1, rosbag2, typesys
         except ModuleNotFoundError:
-            raise MissingExtra('ROS bags need rosbags. In the stemline folder, run: pip install ".[ros]"') from None
+            raise missing_extra("ROS bags need rosbags", "ros") from None
         self.path, self.parts = path, bag_parts(path)
         self.is_ros1 = self.parts[0].suffix.lower() == ".bag"
         self._reader = rosbag1.Reader if self.is_ros1 else rosbag2.Reader
