@@ -21,7 +21,7 @@ lint: .venv/ready
 	.venv/bin/lint-imports
 
 test-install: .venv/ready
-	PIP_CONSTRAINT="$$PIP_CONSTRAINT $(CURDIR)/constraints.txt" .venv/bin/pytest tests/install
+	.venv/bin/pytest tests/install
 
 test-train: .venv-train/ready
 	.venv-train/bin/pytest tests/training

@@ -26,6 +26,7 @@ class Machine:
             made.mkdir(0o700)
         subprocess.run([PYTHON, "-m", "venv", self.venv], check=True)
         self.env = {name: value for name, value in os.environ.items() if not re.match("PYTHON|NUMBA_CACHE|XDG", name)}
+        self.env.setdefault("PIP_CONSTRAINT", (ROOT / "constraints.txt").as_uri())
         self.env["PATH"] = f"{self.venv / 'bin'}:{self.env['PATH']}"
 
     def run(self, command, code=0, cwd=None, **env):

@@ -1,5 +1,6 @@
 """The `stemline` command. Each subcommand imports what it needs when it runs, so that `--help` is quick."""
 
+import os
 import sys
 from importlib import import_module
 from typing import Annotated, Any
@@ -92,6 +93,8 @@ def _stemline(
 
 def main() -> None:
     print_any_name()
+    if len(sys.argv) == 3 and sys.argv[1] in ("--install-completion", "--show-completion"):
+        os.environ["_TYPER_COMPLETE_TEST_DISABLE_SHELL_DETECTION"] = "1"  # or Typer ignores the shell that is named
     try:
         _build([name for name in sys.argv[1:2] if name in COMMANDS] or COMMANDS)()
     except StemlineError as error:

@@ -19,7 +19,8 @@ Command = Callable[..., Any]
 
 FORMAT_VERSION = 1
 ONE_RUN_ONLY = ("overwrite", "resume", "forget", "quiet")  # each can destroy work or hide it, so no file holds them
-DESTINATIONS = ("out", "record")  # a file may give them, but a saved one must not send a second run to the same place
+# A file may give these, but a saved one must not send a second run to the same place.
+DESTINATIONS = ("out", "record", "serve", "host", "port", "full_speed")
 LOGIN = re.compile(r"(?<=://).*@")
 WANTED = {bool: "true or false", int: "a whole number", float: "a number", Path: "a path in quotes"}
 
