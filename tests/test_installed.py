@@ -4,6 +4,8 @@ import json
 import os
 import re
 import shlex
+import shutil
+import subprocess
 import sys
 import tempfile
 import tomllib
@@ -106,3 +108,18 @@ def test_kernels_are_not_kept_where_others_could_change_them(kept_in, tmp_path, 
     elif "open" in fault:
         (tmp_path if "parent" in fault else folder).chmod(0o777)
     assert kept_in() == []
+
+
+def test_an_upgrade_does_not_run_the_old_release_of_a_kernels_callee(tmp_path):
+    shutil.copytree(
+        ROOT / "src/stemline/core", tmp_path / "stemline/core", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    (tmp_path / "stemline-1.dist-info").mkdir()
+    (tmp_path / "stemline/__init__.py").touch()
+    kernel = "from stemline.core.compute import kernel\n@kernel\ndef answer():\n    return "
+    (tmp_path / "stemline/outer.py").write_text(f"from stemline.inner import answer as inner\n{kernel}inner()")
+    for release in ("1", "22"):
+        (tmp_path / "stemline/inner.py").write_text(kernel + release)
+        (tmp_path / "stemline-1.dist-info/RECORD").write_text(f"stemline/inner.py,sha256={release},80\n")
+        words = [sys.executable, "-c", "from stemline.outer import answer; print(answer())"]
+        assert subprocess.check_output(words, cwd=tmp_path, text=True) == f"{release}\n"

@@ -104,7 +104,7 @@ TAB = {
         _stemline_completion stemline; echo $COMPREPLY""",
     "fish": 'complete --do-complete "$LINE"',
     "zsh": r"""echo PS1=READY >> ~/.zshrc; zmodload zsh/zpty; zpty z zsh -di; zpty -r z seen '*READY*'
-        zpty -w -n z $LINE$'\t'END; zpty -r z seen '*END*'; echo $seen; zpty -d z""",
+        zpty -w -n z $LINE$'\t\t'END; zpty -r z seen '*END*'; echo $seen; zpty -d z""",
 }
 
 
@@ -114,7 +114,8 @@ def test_tab_completes_in_a_real_shell(name, tmp_path):
         pytest.skip(f"{name} is absent")
     home = {"HOME": str(tmp_path), "ZDOTDIR": str(tmp_path), "XDG_CONFIG_HOME": str(tmp_path / ".config")}
     shell("stemline", "--install-completion", name, **home)
-    assert b"paper" in shell("timeout", "60", name, "-c", TAB[name], LINE="stemline survey a --method pa", **home)
+    offered = shell("timeout", "60", name, "-c", TAB[name], LINE="stemline survey a --method pa", **home)
+    assert b"paper" in offered.replace(b"\a", b"")  # zsh rings at the first Tab, which only loads the script
 
 
 def test_completion_needs_none_of_the_heavy_libraries():

@@ -3,8 +3,10 @@
 import os
 import stat
 import tempfile
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,28 @@ import numba
 
 
 def cached(jit: Callable[..., Any], function: Callable[..., Any]) -> Any:
+    """Numba names a kernel's files after it, and checks only the kernel's own source file, not those of its callees.
+
+    pip leaves those files behind, so each installed release needs names of its own.
+    """
+    name = function.__qualname__
+    function.__qualname__ += _release()
+    try:
+        return _somewhere_writable(jit, function)
+    finally:
+        function.__qualname__ = name
+
+
+@cache
+def _release() -> str:
+    """A checksum of the installed sources, from the installer's record of them. A checkout has none."""
+    records = sorted(Path(__file__).parents[2].glob("stemline-*.dist-info/RECORD"))
+    lines = (line for record in records for line in record.read_bytes().splitlines())
+    sources = sorted(line for line in lines if line.startswith(b"stemline/") and b".py," in line)
+    return f"_{zlib.crc32(b''.join(sources)):08x}" if sources else ""
+
+
+def _somewhere_writable(jit: Callable[..., Any], function: Callable[..., Any]) -> Any:
     """Numba tries NUMBA_CACHE_DIR, the package and the user's cache folder, and raises if it can write to none."""
     with suppress(RuntimeError):
         return jit(function, cache=True)
