@@ -15,6 +15,8 @@ ROOT = Path(__file__).resolve().parents[2]
 PYTHON = os.environ.get("STEMLINE_PYTHON", sys.executable)
 # Root ignores permissions unless it gives up that right.
 OBEDIENT = "setpriv --bounding-set=-dac_override --inh-caps=-dac_override " * (os.geteuid() == 0)
+KEEP, BRING_BACK = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/installing.md").read_text("utf-8"), re.DOTALL)
+USE_CONTRIB = "python -c 'import cv2; cv2.TrackerCSRT.create(), cv2.ximgproc.thinning'"
 
 
 class Machine:
@@ -110,9 +112,15 @@ def test_all_the_extras_bring_no_second_opencv(machine, wheel):
 
 def test_the_documented_install_leaves_a_users_contrib_working(machine):
     machine.run("pip uninstall -y stemline rosbags opencv-python-headless && pip install opencv-contrib-python")
-    page = (ROOT / "docs/installing.md").read_text(encoding="utf-8")
-    machine.run("set -e\n" + re.search(r"## Beside your own OpenCV.*?```sh\n(.*?)```", page, re.DOTALL)[1], cwd=ROOT)
+    machine.run(f"set -e\n{KEEP}", cwd=ROOT)
     machine.demo()
     machine.follow_advice("stemline survey empty.bag --out none")
-    machine.run("python -c 'import cv2; cv2.TrackerCSRT.create(), cv2.ximgproc.thinning'")
+    machine.run(USE_CONTRIB)
     assert re.findall(r"opencv[\w-]*", machine.run("pip list").stdout) == ["opencv-contrib-python"]
+
+
+def test_an_opencv_that_lacks_libgl_or_was_overwritten_is_mended_as_told(machine):
+    machine.run("pip install opencv-contrib-python && touch libGL.so.1")
+    machine.follow_advice("LD_LIBRARY_PATH=. stemline detect none.png")
+    machine.run(USE_CONTRIB, 1)
+    machine.run(f"set -e\n{BRING_BACK}{USE_CONTRIB}")

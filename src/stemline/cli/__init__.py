@@ -106,7 +106,7 @@ def main() -> None:
         from stemline.core.extras import OUR_OPENCV, reinstall_command
 
         mend = reinstall_command(OUR_OPENCV)
-        complain("error", f"OpenCV cannot be loaded ({error}). Its wheels overwrite each other; run: {mend}")
+        complain("error", f"OpenCV cannot be loaded ({error}). Its wheels overwrite each other. Run: {mend}")
         sys.exit(1)
     except OSError as error:
         complain("error", f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}.")

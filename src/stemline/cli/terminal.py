@@ -1,5 +1,6 @@
 """What the commands share: options, messages, progress and Ctrl-C."""
 
+import errno
 import io
 import json
 import math
@@ -138,7 +139,8 @@ class Stdout:
         except OSError as error:
             self.is_closed = True
             os.dup2(os.open(os.devnull, os.O_WRONLY), self._file.fileno())  # or Python tries again as it exits
-            if not isinstance(error, BrokenPipeError):
+            has_left = isinstance(error, BrokenPipeError) or (sys.platform == "win32" and error.errno == errno.EINVAL)
+            if not has_left:
                 raise OutputError(f"The results cannot be written to stdout: {error.strerror}.") from None
 
 
