@@ -3,7 +3,7 @@
 const INK = "#1c2723", BLUE = "#0072b2", ORANGE = "#e69f00", RED = "#b8430b", GREY = "#8b9490";
 const PATH = "#6b5b45", GROUND = "#e6efdc", BORDER = "#7d9a68";
 const COLOURS = { live: BLUE, leave: BLUE, cut: ORANGE, dead: "#454b48", removed: GREY };
-const MOST_LABELS = 120, REACH_PX = 14, MOST_PX_PER_M = 600, PRINTED_PX = [880, 620];
+const MOST_LABELS = 120, REACH_PX = 14, STILL_PX = 6, MOST_PX_PER_M = 600, PRINTED_PX = [880, 620];
 
 function stroke(pen, colour, width, dashes = []) {
   Object.assign(pen, { strokeStyle: colour, lineWidth: width, lineJoin: "round" });
@@ -59,7 +59,7 @@ class StemMap {
     canvas.onpointermove = (event) => this.move(event);
     canvas.onpointerup = canvas.onpointercancel = (event) => this.pointers.delete(event.pointerId);
     canvas.onclick = (event) => {
-      const stem = this.draggedPx < 6 && this.stemAt(event.offsetX, event.offsetY);
+      const stem = this.draggedPx < STILL_PX && this.stemAt(event.offsetX, event.offsetY);
       if (stem) onPick(stem.row);
     };
     canvas.onwheel = (event) => {

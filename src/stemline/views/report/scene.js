@@ -21,6 +21,7 @@ class Scene {
       return say("The 3D view needs WebGL, which this browser lacks or has turned off. The map shows the same trees.");
     }
     say("Drawing…");
+    this.root.ariaBusy = "true";
     if (document.readyState === "loading") await new Promise((done) => addEventListener("DOMContentLoaded", done));
     await new Promise((done) => setTimeout(done, 30));
     document.head.append(element("script", { textContent: byId("plotly").textContent }));
@@ -28,10 +29,27 @@ class Scene {
     const traces = [this.chosen(), this.terrain(), this.path(), ...this.trunks()];
     await Plotly.newPlot(this.root, traces, this.layout(traces), { displayModeBar: false, responsive: true });
     this.isDrawn = true;
-    this.root.on("plotly_click", ({ points: [{ data, pointNumber }] }) => {
-      const row = data.rows?.[pointNumber];
-      if (row !== undefined && row !== this.row) setTimeout(this.onPick, 0, row); // not within Plotly's own drawing
-    });
+    this.root.ariaBusy = "false";
+    this.listen();
+  }
+
+  // Plotly misses a click that falls between two of its frames, and every tap. What it finds under a mouse is sure.
+  listen() {
+    let [pressed, hovered, awaited] = [null, undefined, false];
+    const pick = () => {
+      if (!awaited || hovered === undefined) return;
+      awaited = false;
+      setTimeout(this.onPick, 0, hovered); // not within Plotly's own drawing
+    };
+    this.root.on("plotly_hover", ({ points: [{ data, pointNumber }] }) => ((hovered = data.rows?.[pointNumber]), pick()));
+    this.root.on("plotly_unhover", () => (hovered = undefined));
+    this.root.onpointermove = () => (awaited = false);
+    this.root.onpointerdown = (event) => ([pressed, awaited] = [event, false]);
+    this.root.onpointerup = ({ clientX, clientY, pointerType, target }) => {
+      awaited = pressed && Math.hypot(clientX - pressed.clientX, clientY - pressed.clientY) < STILL_PX;
+      if (pointerType === "mouse") return pick();
+      target.dispatchEvent(new MouseEvent("mousemove", { clientX, clientY }));
+    };
   }
 
   mark(row) {
