@@ -31,6 +31,7 @@ from stemline.views.report.photos import within_budget
 MARKUP = "</script><!--<img src=x onerror=alert(1)>&amp;<b>{{7}}"
 HIDDEN = "not measured: hidden near breast height"
 STEMS = stand(count=70)
+LARGEST = int(STEMS[:, 2].argmax())
 START = at("2027-03-01T06:00Z")
 UTC = ("--timezone", "UTC")
 
@@ -116,7 +117,7 @@ def test_doubts_are_in_view_and_users_words_stay_text(browse, surveyed):
     page.select_option("#which", "")
     for _ in range(2):
         page.click("#trees th:has-text('DBH') button")
-    assert listed(page, "trees")[0]["Tree"] == str(STEMS[:, 2].argmax() + 1)
+    assert listed(page, "trees")[0]["Tree"] == str(LARGEST + 1)
     page.fill("#trees input", "ONERROR")
     assert [row["Tree"] for row in listed(page, "trees")] == ["4"]
     text = (surveyed / "report.html").read_text()
@@ -126,10 +127,10 @@ def test_doubts_are_in_view_and_users_words_stay_text(browse, surveyed):
 def test_a_tap_on_the_map_or_a_row_shows_that_trees_photo(browse, surveyed):
     page = browse((surveyed / "report.html").as_uri(), TABLET, has_touch=True)
     assert not page.is_visible("#card")
-    x, y = page.evaluate("([x, y]) => map.pixel(x, y)", STEMS[11, :2].tolist())
+    x, y = page.evaluate("([x, y]) => map.pixel(x, y)", STEMS[LARGEST, :2].tolist())
     page.tap("#map", position={"x": x, "y": y})
-    assert (shown_tree(page), page.is_visible("#photo")) == ("12", True)
-    assert base64.b64decode(page.get_attribute("#photo image", "href").partition(",")[2]) == photo(12)
+    assert (shown_tree(page), page.is_visible("#photo")) == (str(LARGEST + 1), True)
+    assert base64.b64decode(page.get_attribute("#photo image", "href").partition(",")[2]) == photo(LARGEST + 1)
     lines = page.eval_on_selector_all("#photo .breast, #photo .edge", "all => all.map(one => one.getAttribute('d'))")
     assert lines == ["M0 99H159", "M60,50L62,150", "M100,50L101,150"]
     page.evaluate("map.zoom(16), map.draw()")
@@ -138,7 +139,7 @@ def test_a_tap_on_the_map_or_a_row_shows_that_trees_photo(browse, surveyed):
         const row = map.canvas.getContext("2d").getImageData(0, map.pixel(x, y)[1], map.canvas.width, 1).data;
         return row.filter((red, place) => place % 4 == 0 && red < 110 && row[place + 2] > 170).length / map.scale;
     }"""
-    assert page.evaluate(across, STEMS[11, :2].tolist()) == pytest.approx(STEMS[11, 2] / 100, rel=0.1)
+    assert page.evaluate(across, STEMS[LARGEST, :2].tolist()) == pytest.approx(STEMS[LARGEST, 2] / 100, rel=0.1)
     page.tap("#close")
     page.tap("#trees tbody tr")
     assert (shown_tree(page), page.is_visible("#photo")) == ("1", False)

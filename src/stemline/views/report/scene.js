@@ -33,22 +33,19 @@ class Scene {
     this.listen();
   }
 
-  // Plotly misses a click that falls between two of its frames, and every tap. What it finds under a mouse is sure.
+  // Plotly misses a click that falls between two of its frames. But each frame tells what is under the pointer.
   listen() {
-    let [pressed, hovered, awaited] = [null, undefined, false];
-    const pick = () => {
-      if (!awaited || hovered === undefined) return;
-      awaited = false;
-      setTimeout(this.onPick, 0, hovered); // not within Plotly's own drawing
-    };
-    this.root.on("plotly_hover", ({ points: [{ data, pointNumber }] }) => ((hovered = data.rows?.[pointNumber]), pick()));
-    this.root.on("plotly_unhover", () => (hovered = undefined));
-    this.root.onpointermove = () => (awaited = false);
-    this.root.onpointerdown = (event) => ([pressed, awaited] = [event, false]);
-    this.root.onpointerup = ({ clientX, clientY, pointerType, target }) => {
-      awaited = pressed && Math.hypot(clientX - pressed.clientX, clientY - pressed.clientY) < STILL_PX;
-      if (pointerType === "mouse") return pick();
-      target.dispatchEvent(new MouseEvent("mousemove", { clientX, clientY }));
+    let pressed, under;
+    for (const name of ["plotly_hover", "plotly_click"]) {
+      this.root.on(name, ({ points: [{ data, pointNumber }] }) => (under = data.rows?.[pointNumber]));
+    }
+    this.root.on("plotly_unhover", () => (under = undefined));
+    this.root.onpointerdown = (event) => (pressed = event);
+    this.root.onpointerup = async ({ clientX, clientY, target }) => {
+      if (!pressed || Math.hypot(clientX - pressed.clientX, clientY - pressed.clientY) > STILL_PX) return;
+      target.dispatchEvent(new MouseEvent("mousemove", { clientX, clientY })); // it looks only under a mouse
+      for (let frame = 0; frame < 2; frame++) await new Promise(requestAnimationFrame);
+      if (under !== undefined) this.onPick(under);
     };
   }
 
@@ -132,7 +129,7 @@ class Scene {
 
   // A metre is as long on every axis.
   layout(traces) {
-    const scene = { aspectmode: "manual", aspectratio: {}, camera: { eye: { x: 1.25, y: -1.25, z: 0.8 }, center: { z: -0.15 } } };
+    const scene = { aspectmode: "manual", aspectratio: {}, camera: { eye: { x: 0.9, y: -1.6, z: 0.85 }, center: { z: -0.15 } } };
     const ranges = [..."xyz"].map((axis) => {
       const values = traces.flatMap((one) => one[axis]).filter((value) => value !== null);
       return [values.reduce((a, b) => Math.min(a, b)) - 1, values.reduce((a, b) => Math.max(a, b)) + 1];
