@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from stemline.cli import cameras
+from stemline.cli import cameras, serving
 from stemline.cli.boxes import BoxParser, parse_box
 from stemline.cli.clock import parse_moment
 from stemline.cli.options import settings_in_use
@@ -23,8 +23,13 @@ def _option(panel: str, text: str, metavar: str | None = None, **limits: Any) ->
 
 def count(
     parts: Annotated[
-        list[str], typer.Argument(help="Files from `stemline teach`, one for each kind.", metavar="PART...")
-    ],
+        list[str] | None,
+        typer.Argument(
+            help="Files from `stemline teach`, one for each kind. With --serve, a new name is taught on the page.",
+            metavar="PART...",
+        ),
+    ] = None,
+    *,
     recording: Annotated[
         str, typer.Argument(help="A video, a folder of frames, or a camera: 0, /dev/video0, rtsp://...", metavar="REC")
     ],
@@ -67,9 +72,16 @@ def count(
     camera_size: cameras.CameraSize = None,
     camera_rate_hz: cameras.CameraRateHz = None,
     give_up_s: cameras.GiveUpS = None,
+    serve: serving.Serve = False,
+    host: serving.Host = serving.HOST,
+    port: serving.Port = serving.PORT,
+    full_speed: serving.FullSpeed = False,
 ) -> None:
     """Count parts as they cross a gate. Prints a line of JSON for each, and for whatever else happens."""
     in_use = settings_in_use(count, locals())
+    if not parts:
+        mend = "Give a part file and then a recording or camera. With --serve, a new name is taught on the page."
+        raise typer.BadParameter(mend, param_hint="PART... REC")
     from stemline.io.broker import broker_address
     from stemline.jobs.counting import CountJob, CountOptions
     from stemline.jobs.shots import ShotOptions
@@ -97,7 +109,10 @@ def count(
     )
     stdout = Stdout()
     with (
-        closing(CountJob(parts, recording, options, stdout.show, complain)) as job,  # Ctrl-C still ends this at once
+        serving.live_page("count", recording, serve, host, port, full_speed) as page,
+        closing(
+            CountJob(parts, recording, options, stdout.show, complain, page)
+        ) as job,  # Ctrl-C still ends it at once
         stop_requests() as stop,
         progress("Counting", job.frames, bool(job.frames) and not stdout.is_seen) as advance,
     ):

@@ -1,16 +1,17 @@
-from contextlib import closing
+from contextlib import ExitStack, closing
 from enum import StrEnum
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from stemline.cli import cameras
+from stemline.cli import cameras, serving
 from stemline.cli.boxes import BoxParser, parse_box
 from stemline.cli.options import settings_text
 from stemline.cli.spans import End, Topics
-from stemline.cli.terminal import INTERRUPTED, Stdout, complain, progress, stop_requests, warn
+from stemline.cli.terminal import INTERRUPTED, Stdout, complain, manner, print_done, progress, stop_requests, warn
 from stemline.core.errors import InputError
 
 Distance = Annotated[Literal["dijkstra", "euclidean"], typer.Option(help="How DBCF weighs its earlier filters.")]
@@ -31,9 +32,9 @@ def follow(
         str, typer.Argument(help="A video, a folder of frames, or a camera: 0, /dev/video0, rtsp://...")
     ],
     box: Annotated[
-        list[str],
+        list[str] | None,
         typer.Option(help="An object's left, top and size, in pixels from 0. Repeat it for more.", metavar="X,Y,W,H"),
-    ],
+    ] = None,
     start: Annotated[
         str | None,
         typer.Option(help="The boxes' frame: its number from 0, or a time such as 12.5s.", metavar="FRAME|TIME"),
@@ -53,21 +54,40 @@ def follow(
     camera_size: cameras.CameraSize = None,
     camera_rate_hz: cameras.CameraRateHz = None,
     give_up_s: cameras.GiveUpS = None,
+    serve: serving.Serve = False,
+    host: serving.Host = serving.HOST,
+    port: serving.Port = serving.PORT,
+    full_speed: serving.FullSpeed = False,
 ) -> None:
     """Follow objects from their boxes in one frame. Prints a row for each frame and object."""
-    settings = settings_text(follow, locals())
+    given = dict(locals())
+    if not (box or serve):
+        raise typer.BadParameter("Give the object's box, or add --serve and drag one.", param_hint="--box")
+    if manner.as_json and kind == "csv" and not out:
+        raise InputError("--json and --format csv exclude each other. Give one.")
     from stemline.core.boxes import Box
+    from stemline.jobs.follow_picks import Picker
     from stemline.jobs.following import check_outputs, follow_objects, moment_writer
     from stemline.jobs.shots import ShotOptions, Shots
 
-    boxes = [Box(*parse_box(text)) for text in box]
+    boxes = [Box(*parse_box(text)) for text in box or ()]
     written_as = check_outputs(recording, out, kind, video, overwrite)
     options = ShotOptions(start, end, topics, record, cameras.live_options(camera_size, camera_rate_hz, give_up_s))
     stdout, fault = Stdout(), None
-    with (
-        closing(Shots(recording, rate_hz, options)) as shots,
-        closing(follow_objects(shots, boxes, method.value, distance, warn)) as moments,
-    ):
+
+    def settings() -> str:
+        """What was picked on the page is noted. A recording's first box repeats the run, as far as the next."""
+        picks = picker.picks if picker else []
+        picked = {} if box or shots.live else {"box": [picks[0].box_text]}
+        return settings_text(follow, given | picked) + "".join(f"# {pick}\n" for pick in picks)
+
+    with ExitStack() as stack:
+        page = stack.enter_context(serving.live_page("follow", recording, serve, host, port, full_speed))
+        picker = Picker(page, partial(complain, "page")) if page else None
+        shots = stack.enter_context(closing(Shots(recording, rate_hz, options)))
+        moments = stack.enter_context(closing(follow_objects(shots, boxes, method.value, distance, warn, picker)))
+        if not box:
+            complain("page", "Drag a box round the object to follow it.")
         first = last = next(filter(None, moments))  # Ctrl-C still ends the run at once, with nothing to save
         with (
             stop_requests() as stop,
@@ -83,11 +103,13 @@ def follow(
                         break
             except InputError as error:
                 fault = error
-    if shots.live:
-        complain("note", shots.live.summary())
-    covered = f"The results cover frames {first.frame} to {last.frame}."
-    if fault:
-        raise InputError(f"{fault} {covered}")
+        if shots.live:
+            complain("note", shots.live.summary())
+        covered = f"The results cover frames {first.frame} to {last.frame}."
+        if fault:
+            raise InputError(f"{fault} {covered}")
+    if out and manner.as_json:
+        print_done("", {"file": out, "first_frame": first.frame, "last_frame": last.frame})
     if stop.is_set() and not shots.live:  # that is how a camera's run is meant to end
         complain("warning", f"Interrupted. {covered}")
         raise typer.Exit(INTERRUPTED)

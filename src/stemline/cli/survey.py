@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from stemline.cli import cameras, results, spans
+from stemline.cli import cameras, results, serving, spans
 from stemline.cli.options import settings_text
 from stemline.cli.terminal import (
     INTERRUPTED,
@@ -20,7 +20,9 @@ from stemline.cli.terminal import (
     RigFiles,
     RigUnit,
     complain,
+    print_done,
     progress,
+    say,
     stop_requests,
 )
 
@@ -84,6 +86,10 @@ def survey(
     control: results.Control = None,
     crs: results.Crs = None,
     fvs_variant: results.FvsVariant = None,
+    serve: serving.Serve = False,
+    host: serving.Host = serving.HOST,
+    port: serving.Port = serving.PORT,
+    full_speed: serving.FullSpeed = False,
 ) -> None:
     """Track every stem in a recording; with stereo or depth, map and measure them, and make the stand table."""
     given: dict[str, Any] = dict(locals(), method=Method(method).value)
@@ -93,6 +99,7 @@ def survey(
     from stemline.jobs.survey import run_survey
     from stemline.jobs.survey_folder import Options
     from stemline.jobs.survey_request import Request, Watcher
+    from stemline.views.live.surveyed import SurveyScenes
 
     settings = SurveySettings(**{name: given[name] for name in SurveySettings.model_fields})
     options = Options(
@@ -107,12 +114,17 @@ def survey(
     request = Request(model, mask, options, evidence, video, cloud, overwrite, resume, settings_text(survey, given))
     reading = ("rig_unit", "swap", "rate_hz", "layout", "start", "end", "poses", "depth_unit", "topics", "record")
     live = cameras.live_options(camera_size, camera_rate_hz, give_up_s)
-    frames = open_recording(recording, right, rig=rig or None, live=live, **{name: given[name] for name in reading})
-    with closing(frames), stop_requests() as stop, progress("Surveying", frames.frame_count) as advance:
-        outcome = run_survey(frames, out, settings, request, Watcher(advance, partial(complain, "note"), stop.is_set))
+    with serving.live_page("survey", recording, serve, host, port, full_speed) as page:
+        show = SurveyScenes(page, options.imperial, resume).show if page else None
+        frames = open_recording(recording, right, rig=rig or None, live=live, **{name: given[name] for name in reading})
+        with closing(frames), stop_requests() as stop, progress("Surveying", frames.frame_count) as advance:
+            watcher = Watcher(advance, partial(complain, "note"), stop.is_set, show)
+            outcome = run_survey(frames, out, settings, request, watcher)
+        if page and outcome and outcome[1].faults:
+            page.farewell = outcome[1].faults[0]
     if outcome is None:
-        print(f"The survey in {out} is complete already. `stemline recompute` changes what follows from its trees.")
-        return
+        text = f"The survey in {out} is complete already. `stemline recompute` changes what follows from its trees."
+        return print_done(text, {"folder": out, "was_complete": True})
     run, report = outcome
     for warning in run["warnings"]:
         if warning not in report.faults:
@@ -120,7 +132,7 @@ def survey(
     if interrupted := run["ending"] == "interrupted":
         complain("warning", f"Interrupted. The results cover the first {run['frames']} frames; --resume goes on.")
     rate = run["frames"] / max(run["timings"]["total_s"], 0.001)
-    print(
+    say(
         f"{run['frames']} frames ({run['keyframes']} keyframes) at {rate:.0f} frames/s. Stems tracked: {run['tracks']}."
     )
-    results.print_report(report, out, INTERRUPTED if interrupted else 0)
+    results.print_report(report, out, INTERRUPTED if interrupted else 0, run=run)

@@ -1,12 +1,13 @@
 """The loop of a count: pictures in, events out.
 
 A recording that is taken up again is counted from its first frame, in silence up to the last frame that its log holds.
-The Counter is then exactly as it was, so no part is lost or counted twice at the seam.
+The Counter is then exactly as it was, so no part is lost or counted twice at the seam. For that the log keeps
+the frames at which the gate was moved.
 """
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from importlib.metadata import version
 from typing import Any
 
@@ -21,6 +22,8 @@ from stemline.line.camera_watch import CameraWatch, Notice
 from stemline.line.counter import Counter
 from stemline.line.events import CountView, Event
 from stemline.line.plane import Plane
+from stemline.views.live.counted import CountScenes
+from stemline.views.live.page import LivePage
 
 HEARTBEAT_S = 1.0  # how stale the log's word of the last picture may be
 GATHER_S = 0.1  # a recording runs far ahead of the clock, and would wait on the disk at every part
@@ -56,6 +59,7 @@ class CountRun:
         self.plane: Plane | None = None
         self.pictures: PictureFolder | None = None
         self.draw: Callable[[Shot, CountView], None] | None = None
+        self.page: tuple[LivePage, CountScenes] | None = None
         self.stretch, self._counter, self._is_live, self._reporter, self._tell = (
             stretch,
             counter,
@@ -73,8 +77,9 @@ class CountRun:
         self._first_frame, self._leapt_s = first.frame, -math.inf
         self._zero_unix_s = 0.0  # when time_s was 0
         self._is_short_of_room = False
+        self._logged_gates = list(stretch.setup.get("gates", ()))
 
-    def start(self, started_unix_s: float | None, options: dict[str, Any] | None) -> None:
+    def start(self, started_unix_s: float | None, options: dict[str, Any] | None, lessons: Sequence[dict]) -> None:
         stretch, log = self.stretch, self._reporter.log
         before = log.last_stretch() if log and stretch.number is None else None
         if stretch.number is None:
@@ -94,6 +99,12 @@ class CountRun:
             options=options,
             logged_frames=self._frames_done(),
         )
+        for lesson in lessons:
+            self._add("taught", self._now_s, **lesson)
+        gate = self._counter.settings.gate
+        if gate and list(gate) != stretch.setup["settings"]["gate"] and not self._logged_frames:
+            self._tell("note", "The gate stays where it was last dragged to. Another --gate overrules that.")
+            self._add("gate", self._now_s, frame=self._shot.frame, gate=gate)
         if before and stretch.start_unix_s - before.seen_unix_s > SEAMLESS_S:
             self._add_gap(NOT_RUNNING, before.seen_unix_s - self._zero_unix_s, self._now_s)
         self._take(self._shot, self._view)
@@ -102,6 +113,7 @@ class CountRun:
     def count(self, shots: Iterator[Shot | None], status_s: float, goes_on: Callable[[], bool]) -> bool:
         """Whether the pictures came to their end."""
         for shot in shots:
+            self._move_gate(self._shot.frame + 1)
             if shot:
                 try:
                     view = self._counter.update(Frame(shot.image, None, shot.time_s))
@@ -122,6 +134,8 @@ class CountRun:
                 latency_s = time.monotonic() - shot.arrived_s
                 self._pace.add(latency_s)
                 self._whole_pace.add(latency_s)
+            if shot and self.page and shot.frame >= self._logged_frames:
+                self.page[0].keep_pace(shot.time_s)
             if not goes_on():
                 return False
         return True
@@ -136,6 +150,7 @@ class CountRun:
             if doubt:
                 self._report(Event("doubt", self._now_s, reason=doubt))
             stretch.finished = True
+            self._show()
         is_cut_off = ended not in ("finished", "stopped", "counted before")
         incomplete = is_cut_off or bool(self._tally["doubts"] or self._tally["missed_s"])
         self._add("summary", self._now_s, ended=ended, incomplete=incomplete, **self._figures(self._whole_pace))
@@ -165,6 +180,30 @@ class CountRun:
                     self._replayed[event.part] += event.change
         if self.draw:
             self.draw(shot, view)
+        self._show()
+
+    def _show(self) -> None:
+        if self.page:
+            (page, scenes), shot = self.page, self._shot
+            page.show(shot.frame, shot.image, scenes.scene(shot.time_s, self._view, self._tally, self._watch.fault))
+
+    def _move_gate(self, frame: int) -> None:
+        """Before this frame: as the log says, and as the page asks."""
+        while self._logged_gates and self._logged_gates[0][0] <= frame:
+            self._counter.move_gate(self._logged_gates.pop(0)[1])
+        for wish in self.page[0].wishes("gate") if self.page else ():
+            x1, y1, x2, y2 = map(round, wish.points)
+            try:
+                if frame < self._logged_frames:
+                    raise InputError(f"The log has this recording counted up to frame {self._logged_frames}. Wait.")
+                self._counter.move_gate(gate := (x1, y1, x2, y2))
+            except InputError as error:
+                wish.refuse(str(error))
+                continue
+            if not self._is_live:
+                self.stretch.setup.setdefault("gates", []).append([frame, gate])
+            self._add("gate", self._now_s, frame=frame, gate=gate)
+            wish.grant(f"The gate is now at {x1},{y1},{x2},{y2}.")
 
     def _has_leapt(self, shot: Shot, view: CountView) -> bool:
         step_s, sides_px = shot.time_s - self._shot.time_s, size_of(shot.image)
@@ -197,6 +236,8 @@ class CountRun:
                     self._tell("warning", f"Pictures cannot be saved in {self.pictures.path}: {error.strerror}.")
                 self._is_short_of_room = True
         self._add(kind, time_s, frame=self._shot.frame, **fields)
+        if self.page:
+            self.page[1].note(event, time.strftime("%H:%M:%S", time.localtime(self._zero_unix_s + time_s)))
 
     def _notice(self, notices: list[Notice]) -> None:
         for fault, since_s, until_s in notices:

@@ -1,5 +1,6 @@
 """Sets up a count from its files and options, and runs it to its end."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from copy import deepcopy
@@ -22,6 +23,7 @@ from stemline.io.picture_folder import PictureFolder
 from stemline.io.recordings import camera_paths
 from stemline.io.sources import Video, ignore
 from stemline.io.video_writer import VideoWriter
+from stemline.jobs.count_lessons import teach_on_page
 from stemline.jobs.count_reporter import Reporter, Tell
 from stemline.jobs.count_run import CountRun
 from stemline.jobs.count_stretches import find_stretch
@@ -31,6 +33,8 @@ from stemline.line.events import CountSettings
 from stemline.line.part import Part
 from stemline.line.plane import Plane
 from stemline.views.counted import CountOverlay
+from stemline.views.live.counted import CountScenes
+from stemline.views.live.page import LivePage
 
 REHEARSED_FRAMES = 40
 
@@ -53,7 +57,10 @@ class CountOptions:
 
 
 class CountJob:
-    """Everything that can be wrong with the input is raised on making one. `frames` is how many to expect."""
+    """Everything that can be wrong with the input is raised on making one. `frames` is how many to expect.
+
+    With a `page`, the parts whose files do not exist are first taught there.
+    """
 
     def __init__(
         self,
@@ -62,15 +69,21 @@ class CountJob:
         options: CountOptions,
         show: Callable[[str], object],
         tell: Tell,
+        page: LivePage | None = None,
     ) -> None:
         if camera := next(filter(is_live, part_files), None):
             raise InputError(f"{without_login(camera)} is a camera, not a part. Give the parts first, and it last.")
-        self._parts = parts = [load_part(Path(name)) for name in part_files]
-        _check_outputs(recording, options)
+        untaught = [Path(name) for name in dict.fromkeys(part_files) if page and not os.path.lexists(name)]
+        known = {name: load_part(Path(name)) for name in part_files if Path(name) not in untaught}
+        _check_outputs(recording, options, untaught)
         self._options, self._tell = options, tell
         self._doubt: str | None = None
         with ExitStack() as stack:
             log = stack.enter_context(closing(CountLog(options.log))) if options.log else None
+            self._lessons = (
+                teach_on_page(untaught, recording, options.rate_hz, options.shots, page, tell) if page else []
+            )
+            self._parts = parts = [known.get(name) or load_part(Path(name)) for name in part_files]
             shots = stack.enter_context(closing(Shots(recording, options.rate_hz, options.shots)))
             self._source = source = shots.source
             sample = source.sample.left if isinstance(source, LiveRecording) else source.first
@@ -96,7 +109,7 @@ class CountJob:
             counter = Counter(parts, options.settings, deepcopy(stretch.first_memory))
             self._reporter = Reporter(show, tell, log, options.broker)
             self._run = CountRun(counter, stretch, first, bool(shots.live), self._reporter, tell)
-            self._run.plane = options.plane
+            self._run.plane, self._run.page = options.plane, (page, CountScenes(parts)) if page else None
             if options.pictures:
                 self._run.pictures = PictureFolder(options.pictures, options.most_pictures)
             self.close = stack.pop_all().close
@@ -115,7 +128,7 @@ class CountJob:
             self._tell("note", f"The log holds this recording up to frame {run.stretch.frames}. Catching up.")
         try:
             with self._overlay():
-                run.start(self._started_unix_s, self._options.in_use)
+                run.start(self._started_unix_s, self._options.in_use, self._lessons)
                 try:
                     if (was_finished and not run.draw) or run.count(self._shots, self._options.status_s, goes_on):
                         ended = "counted before" if was_finished else "finished"
@@ -168,11 +181,11 @@ def _rehearse(parts: Sequence[Part], settings: CountSettings, image: np.ndarray)
         counter.finish()
 
 
-def _check_outputs(recording: str, options: CountOptions) -> None:
+def _check_outputs(recording: str, options: CountOptions, untaught: Sequence[Path]) -> None:
     if is_live(recording) and options.started_unix_s is not None:
         raise InputError("--started-at dates a recording. A camera's pictures take the clock's time; leave it out.")
     taken = set() if is_live(recording) else {path.resolve() for path in camera_paths(Path(recording))}
-    for path in filter(None, (options.log, options.pictures, options.video, options.shots.record)):
+    for path in filter(None, (*untaught, options.log, options.pictures, options.video, options.shots.record)):
         if path.resolve() in taken:
             raise OutputError(f"{path} is the recording itself, or is named for two results. Choose another name.")
         taken.add(path.resolve())

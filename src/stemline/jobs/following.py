@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,43 +21,54 @@ from stemline.io.followed import FORMATS, HEADERS, format_row
 from stemline.io.recordings import camera_paths
 from stemline.io.sources import Warn
 from stemline.io.video_writer import VideoWriter
+from stemline.jobs.follow_picks import Picker
 from stemline.jobs.shots import Shots
-from stemline.views.followed import draw_followed
+from stemline.views.followed import Objects, draw_followed
 
 
 class Moment(NamedTuple):
     frame: int
     time_s: float
     image: np.ndarray
-    objects: Sequence[tuple[Box, float, State]]  # with confidence
+    objects: Objects
 
 
 def follow_objects(
-    shots: Shots, boxes: Sequence[Box], method: str, distance: str, warn: Warn
+    shots: Shots, boxes: Sequence[Box], method: str, distance: str, warn: Warn, picker: Picker | None = None
 ) -> Generator[Moment | None, None, None]:
-    """From the first shot, in which the objects are at `boxes`. None while a camera gives no picture."""
+    """From the first shot, in which the objects are at `boxes`, or else from the first that is picked.
 
-    def begin(image: np.ndarray) -> list[Follower]:
-        return [Follower(image, box, method=method, distance=distance) for box in boxes]
-
+    None while a camera gives no picture, or nothing has been picked on it yet. A recording waits for that.
+    """
+    begin = partial(Follower, method=method, distance=distance)
     if shots.live:
-        _rehearse(begin(shots.live.sample.left), shots.live.sample.left)
-    followers: list[Follower] = []
+        sample = shots.live.sample.left
+        middle = Box(*(side / 3 for side in 2 * size_of(sample)))
+        _rehearse([begin(sample, box) for box in boxes or [middle]], sample)
+    followers: dict[int, Follower] = {}
+    objects: Objects | None = None
+    has_begun = False
     with closing(shots.read(warn)) as read:
         for shot in read:
             if not shot:
                 yield None
-            elif not followers:
-                followers = begin(shot.image)
-                yield Moment(shot.frame, shot.time_s, shot.image, [(box, 1.0, State.TRACKED) for box in boxes])
+                continue
+            if objects is None:
+                followers = {number: begin(shot.image, box) for number, box in enumerate(boxes, 1)}
+                objects = {number: (box, 1.0, State.TRACKED) for number, box in enumerate(boxes, 1)}
             else:
                 try:
-                    objects = Follower.update_all(followers, shot.image)
+                    objects = dict(zip(followers, Follower.update_all([*followers.values()], shot.image), strict=True))
                 except InputError as error:
                     raise InputError(f"{shots.name}, frame {shot.frame}: {error}") from None
-                yield Moment(shot.frame, shot.time_s, shot.image, objects)
-    if not followers:
+            if picker:
+                picker.update(shot, objects, followers, begin, waits=not (has_begun or objects or shots.live))
+            has_begun = has_begun or bool(objects)
+            yield Moment(shot.frame, shot.time_s, shot.image, objects) if has_begun else None
+    if objects is None:
         raise shots.no_frame()
+    if not has_begun:
+        raise InputError("The run ended before a box was drawn. Drag one on the page, or give --box.")
 
 
 def _rehearse(followers: list[Follower], image: np.ndarray) -> None:
@@ -92,13 +104,12 @@ def moment_writer(
     show: Callable[[str], object],
     video: Path | None,
     overwrite: bool,
-    settings: str,
+    settings: Callable[[], str],
 ) -> Iterator[Callable[[Moment], None]]:
     """Rows go to `out`, with `settings` beside it, or else to `show`. The files appear when the block ends well."""
     with ExitStack() as stack:
         if out:
             beside = stack.enter_context(result_file(out.with_name(f"{out.name}.settings.toml"), overwrite=True))
-            beside.write_text(settings, encoding="utf-8")
             show = stack.enter_context(stack.enter_context(result_file(out, overwrite)).open("w", newline="")).write
         overlay = None
         if video:
@@ -108,8 +119,10 @@ def moment_writer(
 
         def write(moment: Moment) -> None:
             frame, time_s, image, objects = moment
-            show("".join([format_row(kind, frame, time_s, number, *one) for number, one in enumerate(objects, 1)]))
+            show("".join([format_row(kind, frame, time_s, number, *one) for number, one in objects.items()]))
             if overlay:
                 overlay.write(draw_followed(image, objects), time_s)
 
         yield write
+        if out:
+            beside.write_text(settings(), encoding="utf-8")

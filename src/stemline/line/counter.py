@@ -46,6 +46,7 @@ class Counter:
         self._tracks = BeltTracks((0, 0))
         self._tracker = Tracker(self._tracks, min_sightings=1)
         self._gate: Gate | None = None
+        self._set_gate, self._wake_travel = settings.gate, 0j
         self._load = 0  # the riders in view at the last keyframe
         self._frame: Frame | None = None
         self._keyframe_s, self._keyframe_travel = -np.inf, 0j
@@ -67,6 +68,7 @@ class Counter:
             self._begin(frame)
         self._frame = frame
         self._tracks.move(step.moved_px)
+        self._carry_wake()
         doubts = list(self._doubts.of_step(step, self._view_px() - 2 * self._kinds.reach_px, self._load))
         if self._wants_keyframe(frame.time_s, step.state):
             self._look(frame)
@@ -79,6 +81,19 @@ class Counter:
         events = [Event("doubt", frame.time_s, reason=reason) for reason in doubts] + self._crossings(last=False)
         state, velocity = State.LOST if step.state == State.LOST else State.TRACKED, self._motion.velocity_px_s
         return CountView(events, self._in_view(), state, self._segment(), (velocity.real, velocity.imag))
+
+    def move_gate(self, segment: Segment) -> None:
+        """From the next frame on. What is counted stays so, and what the gate jumps over on its way back is counted."""
+        if self._frame is None:
+            raise InputError("A gate can be moved only after the first frame. Give it in the CountSettings.")
+        settings, size = self._with_gate(segment), self._tracks.size
+        check_gate(settings, size)
+        gate = Gate.across(self._heading, size, settings.gate) if self._heading else None
+        if self._heading and not gate:
+            raise InputError("That gate lies along the belt. Lay it across.")
+        if gate and self._gate:
+            gate = gate._replace(wake=(*self._gate.wake, self._gate._replace(wake=())))
+        self.settings, self._gate, self._wake_travel = settings, gate, self._tracks.travel
 
     def finish(self) -> list[Event]:
         """Decide what is still open: parts that have only just crossed, or are hidden, or lie just behind the gate."""
@@ -101,14 +116,20 @@ class Counter:
                 near.append((names[classes[row]], x, y, bool(table["side"][row] > 0)))
         heading = (self._heading.real, self._heading.imag) if self._tally.has_begun else None
         owed = dict(zip(names, self._tally.owed, strict=False))
-        return Memory(size=self._tracks.size, heading=heading, owed=owed, near=near).model_dump(mode="json")
+        memory = Memory(size=self._tracks.size, heading=heading, owed=owed, near=near)
+        if self.settings.gate and self.settings.gate != self._set_gate:
+            memory.moved = self._set_gate, self.settings.gate
+        memory.wake = [one.as_segment() for one in self._gate.wake] if self._gate else []
+        return memory.model_dump(mode="json")
 
     def _begin(self, frame: Frame) -> None:
         size = self._tracks.size = size_of(frame.left)
-        check_gate(self.settings, size)
         self._cover = Cover(self._motion.small, self._motion.step_px, self._kinds.breadth_px)
         if self._memory.size != size:  # of another camera
             self._memory = Memory()
+        if self._memory.moved and self._memory.moved[0] == self._set_gate:
+            self.settings = self._with_gate(self._memory.moved[1])
+        check_gate(self.settings, size)
         heading = complex(*self._memory.heading or (0, 0))
         if heading and (not self._heading or (heading / self._heading).real > 0.5):
             self._heading = self._heading or heading / abs(heading)
@@ -116,6 +137,20 @@ class Counter:
             self._tally.has_begun = Gate.across(self._heading, size, self.settings.gate) is not None
         if self._heading:
             self._gate = Gate.across(self._heading, size, self.settings.gate)
+        if self._gate and self._tally.has_begun:
+            wake = (Gate.across(self._heading, size, one) for one in self._memory.wake if one[:2] != one[2:])
+            self._gate = self._gate._replace(wake=tuple(filter(None, wake)))
+
+    def _with_gate(self, segment: Segment) -> CountSettings:
+        return CountSettings(**self.settings.model_dump() | {"gate": segment})
+
+    def _carry_wake(self) -> None:
+        """Only as the belt gains new ground, so that a part which runs back through it is taken off the count."""
+        if self._gate and self._gate.wake:
+            step = self._tracks.travel - self._wake_travel
+            if (step / self._heading).real > 0:
+                self._gate = self._gate.with_wake_carried(step, self._tracks.size)
+                self._wake_travel = self._tracks.travel
 
     def _recall(self) -> None:
         """Put the parts by the gate on the side that they were left on."""
@@ -189,7 +224,7 @@ class Counter:
             return []
         if not self.settings.direction:
             self._heading, gate = went / abs(went), Gate.across(went, size, self.settings.gate)
-            if gate != self._gate:
+            if gate != (self._gate and self._gate._replace(wake=())):
                 self._gate, table["side"] = gate, 0
         return list(self._doubts.of_heading(went, self._segment(), size)) if is_clear else []
 

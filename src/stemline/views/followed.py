@@ -1,6 +1,6 @@
 """Followed objects over their frame, and their scores as a table."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,8 @@ from stemline.core.boxes import Box
 from stemline.core.frame import as_bgr
 from stemline.core.state import State
 from stemline.views.drawing import draw_box, id_colour
+
+Objects = dict[int, tuple[Box, float, State]]  # by their ids, each with its confidence
 
 TITLES = {
     "frames": "frames",
@@ -20,10 +22,10 @@ TITLES = {
 }
 
 
-def draw_followed(image: np.ndarray, objects: Sequence[tuple[Box, float, State]]) -> np.ndarray:
-    """Ids count from 1. An object that is not tracked keeps only its corners."""
+def draw_followed(image: np.ndarray, objects: Objects) -> np.ndarray:
+    """An object that is not tracked keeps only its corners."""
     canvas = as_bgr(image).copy()
-    for number, (box, confidence, state) in enumerate(objects, 1):
+    for number, (box, confidence, state) in objects.items():
         text = f"{number} {state} {confidence:.2f}"
         draw_box(canvas, box.as_xyxy(), id_colour(number), text, state is State.TRACKED)
     return canvas

@@ -16,11 +16,16 @@ GRAZING = 0.2  # the sine of the least angle between a gate and the belt
 
 
 class Gate(NamedTuple):
-    """`forward` is the unit vector square to it that points the way parts go."""
+    """`forward` is the unit vector square to it that points the way parts go.
+
+    A gate that was moved has a `wake`: its earlier places, which ride on with the belt. What had passed one of them
+    stays past the gate, and so is not counted again.
+    """
 
     start: complex
     end: complex
     forward: complex
+    wake: tuple["Gate", ...] = ()
 
     @staticmethod
     def across(heading: complex, size: tuple[int, int], segment: Segment | None) -> "Gate | None":
@@ -37,7 +42,16 @@ class Gate(NamedTuple):
         return Gate(middle - half, middle + half, forward)
 
     def past_px(self, points: np.ndarray) -> np.ndarray:
-        return ((points - self.start) / self.forward).real
+        past_px = ((points - self.start) / self.forward).real
+        for earlier in self.wake:
+            past_px = np.maximum(past_px, earlier.past_px(points))
+        return past_px
+
+    def with_wake_carried(self, step: complex, size: tuple[int, int]) -> "Gate":
+        """An earlier place is forgotten once it has left the picture far behind."""
+        middle, reach_px = np.array(complex(*size) / 2), 2 * max(size)
+        wake = (Gate(one.start + step, one.end + step, one.forward) for one in self.wake)
+        return self._replace(wake=tuple(one for one in wake if one.past_px(middle) > -reach_px))
 
     def spans(self, point: complex, heading: complex) -> bool:
         """Whether a thing that goes through this point with that heading meets the gate between its ends."""

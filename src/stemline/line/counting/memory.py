@@ -5,10 +5,14 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError
 
 from stemline.core.errors import InputError
+from stemline.line.events import Segment
 
 
 class Memory(BaseModel):
-    """`near` holds the parts by the gate: the kind's name, x, y, and whether it is counted."""
+    """`near` holds the parts by the gate: the kind's name, x, y, and whether it is counted.
+
+    `moved` is the gate that was set, and the one that it was moved to. `wake` holds the ends of its earlier places.
+    """
 
     model_config = ConfigDict(allow_inf_nan=False)
 
@@ -17,6 +21,8 @@ class Memory(BaseModel):
     heading: tuple[float, float] | None = None
     owed: dict[str, NonNegativeInt] = {}
     near: list[tuple[str, float, float, bool]] = []
+    moved: tuple[Segment | None, Segment] | None = None
+    wake: list[Segment] = []
 
     @staticmethod
     def read(values: dict[str, Any] | None) -> "Memory":
