@@ -205,3 +205,9 @@ def test_a_real_rig_gives_the_depths_that_the_published_one_does(stemline, data,
         assert stemline("depth", *scene, "--out", out, "--rig", *rig)[0] == 0
         depths_m.append(np.nanmedian(cv2.imread(f"{out}/depth.tif", cv2.IMREAD_UNCHANGED)[160:320, 240:400]))
     assert depths_m[0] == pytest.approx(depths_m[1], rel=0.02)
+
+
+def test_json_gives_the_figures_of_the_rig_file(stemline, tmp_path, pairs):
+    told = json.loads(stemline("calibrate", *next(iter(WAYS.values()))(tmp_path / "in", pairs), *SQUARE, "--json")[1])
+    assert told["baseline_m"] == pytest.approx(sl.load_rig(told["file"]).baseline_m)
+    assert 0 < told["rms_px"] < 0.5

@@ -86,8 +86,17 @@ def test_quiet_keeps_results_warnings_and_errors(stemline, files, tmp_path):
     )
 
 
+def test_totals_take_json_as_their_format(stemline, files):
+    stemline("teach", "belt.png", "--box", BOX, "--out", "p.part")
+    code, out, error = stemline("count", "p.part", "frames", "--log", "c.db", "--json", "-q")
+    assert (code, strict_json(out.splitlines()[0])["event"], "note:" in error) == (0, "start", False)
+    assert stemline("totals", "c.db", "--json") == stemline("totals", "c.db", "--format", "json")
+    assert "exclude each other" in stemline("totals", "c.db", "--json", "--format", "csv")[2]
+
+
 def test_settings_and_the_version_can_be_read_by_a_program(stemline):
     survey = strict_json(stemline("settings", "survey", "--json")[1])["survey"]
+    assert stemline("--json", "-q", "settings", "--", "survey") == stemline("settings", "survey", "--json")
     assert (survey["min_dbh_cm"], survey["rig"]) == (5, None)
     assert stemline("--version") == (0, f"{version('stemline')}\n", "")
 

@@ -3,13 +3,14 @@
 import os
 import sys
 from importlib import import_module
+from itertools import takewhile
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
 from stemline.cli.options import Command
-from stemline.cli.settings import with_common_options
+from stemline.cli.settings import COMMON_FLAGS, with_common_options
 from stemline.cli.terminal import announce_compiling, complain, print_any_name
 from stemline.core.errors import StemlineError
 from stemline.io.addresses import hide_logins
@@ -91,8 +92,16 @@ def _stemline(
     announce_compiling()
 
 
+def _flags_last(words: list[str]) -> list[str]:
+    """`stemline --quiet survey` is `stemline survey --quiet`."""
+    first = len([*takewhile(COMMON_FLAGS.__contains__, words)])
+    end = words.index("--") if "--" in words else len(words)
+    return [*words[first:end], *words[:first], *words[end:]]
+
+
 def main() -> None:
     print_any_name()
+    sys.argv[1:] = _flags_last(sys.argv[1:])
     if len(sys.argv) == 3 and sys.argv[1] in ("--install-completion", "--show-completion"):
         os.environ["_TYPER_COMPLETE_TEST_DISABLE_SHELL_DETECTION"] = "1"  # or Typer ignores the shell that is named
     try:

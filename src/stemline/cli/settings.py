@@ -14,6 +14,8 @@ from stemline.cli.terminal import Stdout, complain, in_manner, manner, print_res
 from stemline.core.errors import InputError
 from stemline.core.names import suggestion
 
+COMMON_FLAGS = ("--json", "--quiet", "-q")
+
 
 def settings(
     commands: Annotated[list[str] | None, typer.Argument(help="Such as survey. By default, all of them.")] = None,

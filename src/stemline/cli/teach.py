@@ -7,11 +7,12 @@ from typer.core import TyperCommand
 
 from stemline.cli.boxes import join_boxes, parse_box
 from stemline.cli.parts import MaxScale, MaxTurnDeg, MinScale, search_changes
+from stemline.cli.settings import COMMON_FLAGS
 from stemline.cli.terminal import manner, print_done, warn
 from stemline.core.errors import InputError
 
 LISTS = ("--not", "--mask")
-FLAGS = ("--", "--overwrite", "--json", "--quiet", "-q")
+FLAGS = ("--", "--overwrite", *COMMON_FLAGS)
 
 
 class Parser(TyperCommand):
