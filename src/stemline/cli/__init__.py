@@ -33,6 +33,7 @@ COMMANDS = [
     "report",
     "teach",
     "locate",
+    "batch",
     "train",
     "score",
     "simulate",

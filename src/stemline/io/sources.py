@@ -1,5 +1,6 @@
 """One camera's pictures and their times, from a video or a folder."""
 
+import os
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import cached_property, partial
@@ -19,6 +20,7 @@ from stemline.io.images import SUFFIXES, check_stated_size, read_image
 Warn = Callable[[str], None]
 Pictures = Generator[tuple[float, np.ndarray], None, None]
 
+DECODING_THREADS = min(int(os.environ.get("NUMBA_NUM_THREADS") or 0), 16)  # 0 leaves it to FFmpeg
 # Those that hold their own pictures. A playlist would make FFmpeg open other files, or URLs.
 CONTAINERS = (
     "mov,matroska,avi,mpegts,mpeg,nut,flv,asf,ogg,mxf,dv,rm,wtv,gif,apng,ivf,yuv4mpegpipe,"
@@ -160,7 +162,7 @@ class Video:
         time_s, read, damaged = 0.0, 0, False
         container, stream = self._open()
         with container:
-            stream.thread_type = "AUTO"
+            stream.thread_type, stream.thread_count = "AUTO", DECODING_THREADS
             try:
                 if index:
                     container.seek(keys[0], stream=stream)
