@@ -146,9 +146,10 @@ def test_only_a_change_of_content_or_settings_walks_again(season):
     os.utime(season.home / "a.mp4", (1, 1))
     assert work() == "skipped"
     touch(season.home / "a.mp4", "21")
-    assert [work(), work(range_m=9.0), work(range_m=9.0), work(range_m=9.0, overwrite=True)] == ["run", "run", "skipped", "run"]  # fmt: skip
-    mask = touch(season.home / "mask.png")
-    assert [work(mask=mask), work(mask=touch(season.home / "same.png")), work(mask=touch(mask, "other"))] == ["run", "skipped", "run"]  # fmt: skip
+    assert [work(), work(range_m=9.0), work(range_m=9.0)] == ["run", "run", "skipped"]
+    assert work(range_m=9.0, overwrite=True) == "run"
+    mask, copy = touch(season.home / "mask.png"), touch(season.home / "copy.png")
+    assert [work(mask=mask), work(mask=copy), work(mask=touch(mask, "other"))] == ["run", "skipped", "run"]
     touch(season.home / "a.yml")  # its calibration
     assert work(mask=mask) == "run"
     (season.out / "a/trees.csv").unlink()
@@ -194,11 +195,12 @@ def test_counts_with_a_bad_recording_and_a_rerun(stemline, belt, tmp_path):
     assert [found[name]["parts"]["bracket"]["count"] for name in ("short", "=long")] == [3, 6]
     assert all(said in errors for said in ("error: bad: ", "not a video", "error: gone: ", "no use for count's log"))
     assert text.splitlines()[5].split()[:6] == ["total", "n", "=", "2", "bracket", "9"]
-    assert json.loads(stemline("totals", "out/short/counts.db", "--format", "json")[1])["totals"][-1]["count"] <= 3
+    hours = json.loads(stemline("totals", "out/short/counts.db", "--format", "json")[1])["totals"]
+    assert sum(hour["count"] for hour in hours) == 3
     again = json.loads(stemline(*words, "--json", "--jobs", 1)[1])
     assert [one["work"] for one in again["recordings"] if one["status"] == "done"] == ["skipped"] * 2
     assert again["total"] == summary["total"]
-    assert not psutil.Process().children() or not workers_under(psutil.Process())
+    assert not workers_under(psutil.Process())
 
 
 def test_a_process_that_crashes_stops_no_other(stemline, tmp_path, monkeypatch):

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from stemline.cli.settings_file import SettingsFile
     from stemline.jobs.batch.orders import Job
 
-FOR_A_CAMERA = ("camera_size", "camera_rate_hz", "give_up_s", "serve", "host", "port", "full_speed", "status_s")
+FOR_A_CAMERA = ("camera_size", "camera_rate_hz", "give_up_s", "status_s")
 FOR_ONE_RECORDING = ("poses", "gpx", "gpx_start", "control", "crs", "started_at", "log", "pictures")
 NOT_BORROWED = (*ONE_RUN_ONLY, *DESTINATIONS, *FOR_A_CAMERA, *FOR_ONE_RECORDING)
 
@@ -41,7 +41,9 @@ def batch(
     from stemline.jobs.batch.run import Watcher, listed_recordings, run_batch
     from stemline.jobs.batch.summary import summary_text
 
-    if scheduler is not None and jobs:
+    if scheduler is not None and not scheduler.strip():
+        raise InputError("--scheduler is empty. Give its address, as tcp://HOST:8786, or leave it out.")
+    if scheduler and jobs:
         raise InputError("With --scheduler, the workers' threads say how many run at a time. Leave --jobs out.")
     paths, job = listed_recordings(recordings, out), _job(context.meta, part or [], overwrite)
     with progress("Recordings", len(paths)) as advance:

@@ -2,11 +2,13 @@
 
 import logging
 import os
+import queue
 import socket
+import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import Future
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 from warnings import catch_warnings
@@ -70,15 +72,26 @@ def cluster_at(address: str, own_folder: Path) -> Iterator[_Cluster]:
 
 
 def _connect(address: str) -> Client:
-    try:
-        with catch_warnings(action="ignore"):  # of libraries' versions; our own is checked
-            return Client(address, timeout=ANSWER_S, set_as_default=False, name="stemline")
-    except Exception as error:  # whatever else listens there can answer anything
-        cause = f"no answer in {ANSWER_S:.0f} s" if isinstance(error, OSError) else str(error)[:200]
-        raise InputError(
-            f"No Dask scheduler answers at {address} ({cause}). Give the address that `dask scheduler` prints, such "
-            "as tcp://HOST:8786."
-        ) from None
+    """On a thread that can be left behind: Dask's timeout does not cover a port that accepts and then says nothing."""
+    answer = queue.SimpleQueue[Client | Exception]()
+
+    def connect() -> None:
+        try:
+            answer.put(Client(address, timeout=ANSWER_S, set_as_default=False, name="stemline"))
+        except Exception as error:  # whatever else listens there can answer anything
+            answer.put(error)
+
+    found: Client | Exception = TimeoutError()
+    with catch_warnings(action="ignore"), suppress(queue.Empty):  # of libraries' versions; our own is checked
+        threading.Thread(target=connect, daemon=True).start()
+        found = answer.get(timeout=ANSWER_S + 1)
+    if isinstance(found, Client):
+        return found
+    cause = "" if isinstance(found, OSError | MemoryError) else f" ({str(found)[:200]})"
+    raise InputError(
+        f"No Dask scheduler answers at {address}{cause}. Give the address that `dask scheduler` prints, such as "
+        "tcp://HOST:8786."
+    )
 
 
 def _check(client: Client, own_folder: Path) -> None:
