@@ -280,6 +280,8 @@ def test_a_counts_report_agrees_with_its_totals(stemline, browse, shift_log, opt
     assert page.locator("#flagged tbody tr").count() == 3 * is_whole
     assert page.eval_on_selector_all(".gallery img", "all => all.map(one => one.naturalWidth)") == [60] * is_whole
     assert str(shift_log.parent) not in page.content()
+    rates = [float(rate) for rate in re.findall(r"([\d.]+) bolt", " ".join(page.locator(".hint").all_text_contents()))]
+    assert np.median([rate for rate in rates if rate]) == pytest.approx(360, rel=0.05)
 
 
 @settings(max_examples=15)

@@ -14,11 +14,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stemline.io.count_log import TALLIED, is_in_use, read_stretches, reading
-from stemline.io.count_totals import NOT_RUNNING, Span, missed_spans, tally, totals_in
+from stemline.io.count_totals import Span, missed_spans, tally, totals_in
 
 MOST_EVENTS = 1000
-FINE_BARS, COUNTS_A_BAR = 72, 8
-STOP_INTERVALS, SHORTEST_STOP_S, SHORTEST_STOP_SHARE = 10, 2, 1e-5  # of the usual interval; of the whole time
+FINE_BARS, COUNTS_A_BAR = 72, 4
+STOP_INTERVALS, SHORTEST_STOP_S, SHORTEST_STOP_SHARE = 5, 2, 1e-5  # of the usual interval; of the whole time
 SAMPLED_COUNTS, SEARCHED_EVENTS = 2000, 100_000
 CROSSINGS = f"FROM events WHERE {TALLIED} AND change != 0"
 
@@ -63,7 +63,7 @@ def read_history(
         begin = max(min(one.start_unix_s for one in stretches), _unix_s(rows[0]["period"]))
         end = max(one.end_unix_s for one in stretches)
         gaps = [
-            (max(start, begin), until, ", ".join(sorted(reasons)) or NOT_RUNNING)
+            (max(start, begin), until, ", ".join(sorted(reasons)) or "no pictures")
             for (start, until), reasons in missed_spans(db, stretches).items()
             if until > max(start, begin)
         ]

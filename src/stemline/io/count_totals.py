@@ -105,20 +105,16 @@ def tally(db: sqlite3.Connection, start: float, end: float) -> dict[tuple[str, s
 
 
 def missed_spans(db: sqlite3.Connection, stretches: Sequence[Stretch]) -> dict[Span, set[str]]:
-    """The time without pictures, in order, with the camera's faults in each span."""
-    faults = [*_gaps(db)]
-    spans = _joined([*_unwatched(stretches), *(span for span, _ in faults)])
+    """The time without pictures, in order, with what is known of each span's causes."""
+    watched = _joined((one.start_unix_s, one.end_unix_s) for one in stretches)
+    between = [(end, start) for (_, end), (start, _) in pairwise(watched) if start - end > SEAMLESS_S]
+    explained = [*_gaps(db), *((span, NOT_RUNNING) for span in between)]
+    # A stretch may have been cut off after its pictures had stopped, with no gap to say so.
+    spans = _joined([*(span for span, _ in explained), *((one.seen_unix_s, one.end_unix_s) for one in stretches)])
     reasons: dict[Span, set[str]] = {span: set() for span in spans}
-    for (start, _), reason in faults:
+    for (start, _), reason in explained:
         reasons[spans[bisect_right(spans, start, key=lambda span: span[0]) - 1]].add(reason)
     return reasons
-
-
-def _unwatched(stretches: Sequence[Stretch]) -> Iterator[Span]:
-    """The time between the stretches, and that at the end of one whose pictures had stopped."""
-    yield from ((one.seen_unix_s, one.end_unix_s) for one in stretches)
-    watched = _joined((one.start_unix_s, one.end_unix_s) for one in stretches)
-    yield from ((end, start) for (_, end), (start, _) in pairwise(watched) if start - end > SEAMLESS_S)
 
 
 def _gaps(db: sqlite3.Connection) -> Iterator[tuple[Span, str]]:

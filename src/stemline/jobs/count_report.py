@@ -56,7 +56,7 @@ def _content(history: History, by_shift: bool, zone: tzinfo | None, folder: Path
             *(["still counting"] if history.is_running else []),
         ],
         "tiles": [
-            ("Parts counted", f"{total:,}", "", "net of those that went back"),
+            ("Parts counted", f"{total:,}", "", "net of reversals"),
             ("Rate", rate(total), "an hour", f"over {_duration(watched_s)} watched"),
             ("Stops", f"{len(history.stops):,}", "", f"{_duration(stopped_s)} in all"),
             ("Gaps", f"{len(history.gaps):,}", "", f"{_duration(missed_s)} without pictures"),
@@ -159,21 +159,23 @@ def _chart(history: History, zone: tzinfo | None) -> dict[str, Any]:
     firsts = np.arange(0, max(bars - step // 2, 1), step)
     edges = history.edges_unix_s[[*firsts, bars]]
     unit, unit_s = ("a minute", 60) if edges[-1] - edges[0] < HOUR_S else ("an hour", HOUR_S)
-    lengths = np.maximum(np.diff(edges), np.diff(edges).max() / 60) / unit_s  # a sliver at either end would spike
+    gaps = np.reshape([gap[:2] for gap in history.gaps], (-1, 2))
+    missed_s = np.interp(edges, [edges[0], *gaps.ravel()], np.cumsum([0, *(np.diff(gaps) * [0, 1]).ravel()]))
+    watched = np.maximum(np.diff(edges - missed_s), np.diff(edges).max() / 20) / unit_s  # a sliver would spike
     bands = [
         Series("stop", "stop", np.array(history.stops)),
-        Series("gap, without pictures", "gap", np.array([gap[:2] for gap in history.gaps])),
+        Series("gap, without pictures", "gap", gaps),
         Series("doubt", "doubt", np.repeat(history.doubts_unix_s, 2)),
     ]
     return bar_chart(
         edges,
         [
-            Series(part, f"part-{place % COLOURS}", np.add.reduceat(counts, firsts) / lengths)
+            Series(part, f"part-{place % COLOURS}", np.add.reduceat(counts, firsts) / watched)
             for place, (part, counts) in enumerate(history.counts.items())
         ],
         list(_ticks(edges[0], edges[-1], zone)),
         [f"{_clock(start, zone)} to {_clock(end, zone)}" for start, end in pairwise(edges)],
-        (f"Time, in bars of {_duration(float(np.median(np.diff(edges))))}", f"Parts {unit}"),
+        (f"Time, in bars of {_duration(float(np.median(np.diff(edges))))}", f"Parts in {unit} watched"),
         [band for band in bands if band.values.size],
         width_px=1100,
     )

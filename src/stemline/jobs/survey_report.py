@@ -3,14 +3,13 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
 from stemline.core.errors import InputError
 from stemline.forest.thinning import CUT, REMOVED
-from stemline.io.addresses import is_url
 from stemline.io.files import read_versioned
 from stemline.io.portraits import Portrait, read_portraits
 from stemline.io.terrain import read_terrain
@@ -25,7 +24,7 @@ from stemline.views.report.stands import Stands
 from stemline.views.stand_text import Units
 from stemline.views.thinning_text import shortfalls
 
-PHOTOS_BYTES, LEAST_PHOTO_BYTES = 15_000_000, 1500  # Base64 adds a third
+PHOTOS_BYTES, LEAST_PHOTO_BYTES = 14_000_000, 1500  # Base64 adds a third
 MOST_LOST_LISTED = 12
 USUAL_DBH_CM = 20  # for drawing a stem of which nothing is known
 NOT_MEASURED = "not measured: "
@@ -85,9 +84,7 @@ def write_survey_report(
 def _from_run(run: dict[str, Any]) -> tuple[list[str], list[str]]:
     """What was surveyed, and the warnings."""
     paths = run["joined"]["surveys"] if "joined" in run else run.get("inputs", {}).get("recording", [])
-    if "joined" not in run and len(paths) > 1 and not is_url(paths[0]):
-        paths = [str(PureWindowsPath(paths[0]).parent)]  # the cameras' own names are only left and right
-    names = " and ".join(map(last_name, paths))
+    names = " and ".join(name for name in map(last_name, paths) if name not in ("left", "right"))
     warnings = [str(warning) for warning in run.get("warnings", [])]
     if (ending := run.get("ending", "complete")) != "complete":
         warnings.insert(0, f"The survey ended early ({ending}), so it covers only a part of the recording.")
@@ -191,6 +188,8 @@ def _groups(corrected: Corrected, units: Units) -> list[dict[str, Any]]:
             f"thinner than {units(stand.min_dbh_cm, 'cm', '.3g')}" if stand.min_dbh_cm else "no stem at breast height"
         )
         others[thin, "Not counted"] = ~stand.large_enough & stand.inside & ~trees.removed
+    if survey.walks:
+        others["no position", "Not on the map"] = ~trees.placed
     is_unanchored = survey.texts("status") == "unanchored"
     others["seen after the odometry restarted", "May be misplaced, or listed twice"] = is_unanchored
     found = sorted(groups.items(), key=lambda group: -len(group[1]))

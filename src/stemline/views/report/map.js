@@ -170,11 +170,16 @@ class StemMap {
 
   label(pen) {
     const taken = [];
+    const write = (...text) => {
+      Object.assign(pen, { strokeStyle: "#fffc", lineWidth: 2.5 }).setLineDash([]);
+      pen.strokeText(...text);
+      pen.fillText(...text);
+    };
     for (const start of this.ground.starts) {
       const [x, y] = this.pixel(...start);
       trace(pen, [[[x, y - 6], [x + 5, y + 4], [x - 5, y + 4]]]);
       fill(pen, PATH);
-      pen.fillText("start", x + 8, y + 4);
+      write("start", x + 8, y + 4);
     }
     pen.fillStyle = INK;
     for (const { stem, at: [x, y], radius } of this.drawn) {
@@ -186,7 +191,7 @@ class StemMap {
       } else if (this.drawn.length > MOST_LABELS) continue;
       const right = left + pen.measureText(stem.id).width;
       if (isChosen || !taken.some(([a, b, row]) => a < right && left < b && Math.abs(row - y) < 11)) {
-        pen.fillText(stem.id, left, y + 4);
+        write(stem.id, left, y + 4);
         taken.push([left, right, y]);
       }
     }

@@ -65,7 +65,7 @@ class Stands:
         return list(plots.values())
 
     def _name(self, row: StandRow) -> str:
-        return row.species if row.group == "species" else self._span(row.dbh_from_cm, row.dbh_under_cm)
+        return f"Species: {row.species}" if row.group == "species" else self._span(row.dbh_from_cm, row.dbh_under_cm)
 
     def _span(self, from_cm: float, under_cm: float) -> str:
         return f"{self._units.number(from_cm, 'cm', 'g')} to under {self._units(under_cm, 'cm', 'g')}"

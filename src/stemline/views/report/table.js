@@ -25,7 +25,7 @@ class Table {
     this.order = columns[0].values.map((_, row) => row);
     this.classes = columns.map((column) => {
       if (isNumeric(column)) return "number";
-      return column.values.every((text) => text.length <= BRIEF_LETTERS) ? "brief" : "";
+      return column.values.every((text) => text.length <= BRIEF_LETTERS) ? "brief" : "wordy";
     });
     this.heads = columns.map((column, place) => {
       const button = element("button", { onclick: () => this.sort(place) }, column.label);
