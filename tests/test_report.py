@@ -64,7 +64,11 @@ def surveyed(tmp_path_factory):
     edges = [(60, 50), (62, 150)], [(100, 50), (101, 150)]
     write_portraits(folder, [(str(n), Portrait(photo(n), (160, 240), *edges, (80, 99), n, 3)) for n in range(2, 71)])
     write_terrain(folder, np.array([(x, y, -1.3) for x in range(100) for y in range(40)]))
-    changes = {3: {"dbh_cm": "", "reason": HIDDEN}, 4: {"species": MARKUP, MARKUP: MARKUP}, 5: {"dead": "1"}}
+    changes = {
+        3: {"dbh_cm": "", "reason": HIDDEN},
+        4: {"species": MARKUP, MARKUP: MARKUP},
+        5: {"dead": "1", "views": "many"},
+    }
     correct(folder, changes | {6: {"x_m": 120}, 7: {"tree_id": "<b>7</b>"}})
     (folder / "rules.toml").write_text("basal_area_m2_ha = 10")
     survey = open_folder(folder)
@@ -294,6 +298,14 @@ def test_stops_are_the_long_intervals_and_the_bars_hold_every_count(tmp_path_fac
     long = np.flatnonzero(np.diff(moments) > history.shortest_stop_s)
     assert history.stops == list(zip(moments[long], moments[long + 1], strict=True))
     assert history.counts["bolt"].tolist() == np.histogram(moments, history.edges_unix_s)[0].tolist()
+
+
+def test_pictures_are_found_beside_a_log_that_moved(stemline, shift_log, tmp_path):
+    (tmp_path / "moved").mkdir()
+    for name in ("log.db", "kept"):
+        (tmp_path / name).rename(tmp_path / "moved" / name)
+    assert stemline("report", "moved/log.db")[0] == 0
+    assert (tmp_path / "moved/log.html").read_text().count("<img ") == 1
 
 
 def test_a_long_log_is_told_by_the_day(stemline, tmp_path):

@@ -29,11 +29,15 @@ def write_count_report(
     path: Path, log: Path, history: History | None, by_shift: bool, zone: tzinfo | None, pictures: Path | None
 ) -> None:
     """`pictures` is their folder, if that is no longer where the count kept them."""
-    content = _content(history, by_shift, zone, pictures) if history else {"about": [], "parts": [], "data": {}}
+    content: dict[str, Any] = {"about": [], "parts": [], "data": {}}
+    if history:
+        kept = history.picture_folders
+        beside = [log.parent / folder.name for folder in kept]  # as when both were moved together
+        content = _content(history, by_shift, zone, [pictures] if pictures else [*kept, *beside])
     write_page(path, "counts.html", ("table.js", "counts.js"), name=log.name, **content)
 
 
-def _content(history: History, by_shift: bool, zone: tzinfo | None, folder: Path | None) -> dict[str, Any]:
+def _content(history: History, by_shift: bool, zone: tzinfo | None, folders: Sequence[Path]) -> dict[str, Any]:
     rows, (begin, end) = history.rows, history.span
     period = "shift" if by_shift else "day" if end - begin > MOST_DAYS_BY_HOUR * DAY_S else "hour"
     sums = {part: _summed([row for row in rows if row["part"] == part]) for part in history.counts}
@@ -47,7 +51,7 @@ def _content(history: History, by_shift: bool, zone: tzinfo | None, folder: Path
     pauses = [*history.gaps, *((*stop, "") for stop in history.stops)]
     longest = sorted(sorted(pauses, key=lambda pause: pause[0] - pause[1])[:MOST_PAUSES])
     pictured = [one for one in reversed(history.flagged) if NAME.fullmatch(one.picture)]
-    pictures = _pictures(pictured, [folder] if folder else history.picture_folders, zone)
+    pictures = _pictures(pictured, folders, zone)
     sources, clock = list(dict.fromkeys(map(last_name, history.sources))), zone or local_time(end, None).tzname()
     return {
         "about": [

@@ -162,7 +162,7 @@ def _columns(corrected: Corrected, cells: dict[str, np.ndarray], imperial: bool)
     if corrected.placement:
         yield from (column(name.capitalize(), cells[name], 6) for name in ("latitude", "longitude"))
     yield column("Lean, degrees", cells["lean_deg"], 1)
-    yield listed("Views", survey.numbers("views"), 0)
+    yield listed("Views", survey.texts("views"))
     yield column("Status", cells["status"], listed=bool(np.any(cells["status"] != "located")))
     yield listed("Remarks", cells["reason"])
     for place in survey.own_columns().values():

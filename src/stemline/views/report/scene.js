@@ -134,11 +134,11 @@ class Scene {
       const values = traces.flatMap((one) => one[axis]).filter((value) => value !== null);
       return [values.reduce((a, b) => Math.min(a, b)) - 1, values.reduce((a, b) => Math.max(a, b)) + 1];
     });
-    const longest = Math.max(...ranges.map(([low, high]) => high - low));
+    const diagonal = Math.hypot(...ranges.map(([low, high]) => high - low));
     ranges.forEach((range, place) => {
       const axis = "xyz"[place], title = { text: `${axis}${this.origin[place] ? ` − ${this.origin[place]}` : ""}, m` };
       scene[`${axis}axis`] = { range, title, showspikes: false, zeroline: false, gridcolor: "#dde2dc", nticks: place < 2 ? 8 : 3 };
-      scene.aspectratio[axis] = (1.8 * (range[1] - range[0])) / longest;
+      scene.aspectratio[axis] = (2.1 * (range[1] - range[0])) / diagonal;
     });
     return { scene, uirevision: 1, showlegend: false, margin: { l: 0, r: 0, t: 0, b: 0 }, font: { size: 11, color: "#56635d" } };
   }
