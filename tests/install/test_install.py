@@ -59,6 +59,7 @@ class Machine:
     def follow_advice(self, command):
         """A command that lacks an extra is mended by what it says to run, which is given back."""
         advice = self.run(command, 1).stderr.partition("Run: ")[2]
+        assert "pip install" in advice
         self.run(advice)
         assert "pip install" not in self.run(command, 1).stderr
         return advice

@@ -51,7 +51,7 @@ class Bag:
     def __init__(self, path: Path) -> None:
         try:
             from rosbags import rosbag1, rosbag2, typesys
-        except ModuleNotFoundError:
+        except ImportError:  # pip leaves its empty folder behind, which passes for a package
             raise missing_extra("ROS bags need rosbags", "ros") from None
         self.path, self.parts = path, bag_parts(path)
         self.is_ros1 = self.parts[0].suffix.lower() == ".bag"
