@@ -32,17 +32,21 @@ class Cost(NamedTuple):
 
 
 def cost(*arguments, variables=None):
-    """Of a command, with all the processes that it starts."""
+    """Of a command, with all the processes that it starts. A run that had to compile is repeated."""
     before, began_s, peak = os.times(), time.perf_counter(), 0
-    command = [sys.executable, "-m", "stemline", *map(str, arguments), "--quiet", "--overwrite"]
-    process = psutil.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | (variables or {}))
+    command = [sys.executable, "-m", "stemline", *map(str, arguments), "--overwrite"]
+    process = psutil.Popen(
+        command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, env=os.environ | (variables or {})
+    )
     while process.poll() is None:
         with suppress(psutil.Error):
             peak = max(peak, sum(one.memory_info().rss for one in (process, *process.children())))
-        time.sleep(0.05)
+        time.sleep(0.1)
+    spent = Cost(time.perf_counter() - began_s, sum(os.times()[2:4]) - sum(before[2:4]), peak / 1e6)
+    said = process.stderr.read().decode()
     if process.returncode:
-        raise SystemExit(f"{arguments[0]} failed.")
-    return Cost(time.perf_counter() - began_s, sum(os.times()[2:4]) - sum(before[2:4]), peak / 1e6)
+        raise SystemExit(said)
+    return cost(*arguments, variables=variables) if "Compiling" in said else spent
 
 
 def stereo_video(name, size, frames):
@@ -90,9 +94,7 @@ def main():
     HOME.mkdir(parents=True, exist_ok=True)
     vga, hd, line = stereo_video("vga", (640, 480), 300), stereo_video("hd", (1280, 720), 150), HOME / "line"
     if not (line / PART).exists():
-        stemline("demo", "line", "--out", line, "--overwrite")
-    cost("survey", vga, "--out", HOME / "out", "--end", 40)  # any compiling happens here
-    cost("count", line / PART, line / VIDEO, "--end", 100)
+        stemline("demo", "line", "--out", HOME, "--overwrite")
     rows = [
         per_minute("survey, stereo VGA", vga, "survey", vga, "--out", HOME / "out"),
         per_minute("survey, stereo 720p (enlarged from VGA)", hd, "survey", hd, "--out", HOME / "out"),

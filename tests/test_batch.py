@@ -108,6 +108,7 @@ def belt(tmp_path_factory):
 def test_names_never_collide_and_stay(tmp_path):
     names = ("north/plot.mp4", "south/Plot.mov", "SUMMARY.csv.mp4", "mine.mp4", "a:b.mp4", ".batch.mp4", "nul.mp4")
     paths, out = [touch(tmp_path / "in" / name) for name in names], touch(tmp_path / "out/Mine/notes.txt").parents[1]
+    assert claim(out, tmp_path / "mistyped/a_b.mp4") == ["a_b"]
     first = claim(out, *paths)
     assert first == ["north-plot", "south-Plot", "in-SUMMARY.csv", "in-mine", "a_b", "batch", "_nul"]
     shutil.copytree(out / "a_b", out / "z")
@@ -224,6 +225,27 @@ for line in sys.stdin:
     assert "Aborted" in (tmp_path / "out/b/crash.txt").read_text()
 
 
+def test_a_kernel_is_compiled_by_one_worker_for_all(tmp_path):
+    program = """
+import pathlib
+from stemline.cli.batch_worker import _compile_in_turns
+from stemline.core.compute import kernel
+_compile_in_turns(pathlib.Path())
+@kernel
+def double(x):
+    return 2 * x
+print(flush=True), input()
+print(double(2), len(double.stats.cache_misses))
+"""
+    touch(tmp_path / "doubling.py", program)
+    both = [start("doubling", cwd=tmp_path, stdin=subprocess.PIPE, stdout=subprocess.PIPE) for _ in range(2)]
+    for process in both:
+        process.stdout.readline()
+    for process in both:
+        print(file=process.stdin, flush=True)
+    assert sorted(process.communicate()[0] for process in both) == ["4 0\n", "4 1\n"]
+
+
 @pytest.mark.parametrize(("limit", "cores"), [("250000 100000", 3), ("max 100000", 8), ("1600000 100000", 8)])
 def test_a_containers_quota_limits_the_cores(tmp_path, monkeypatch, limit, cores):
     monkeypatch.setattr(machine, "CGROUP", touch(tmp_path / "cpu.max", limit).parent)
@@ -330,3 +352,6 @@ class TestOnDask:
         older = touch(tmp_path / "older/stemline-0.1.dist-info/METADATA", "Name: stemline\nVersion: 0.1\n").parents[1]
         dask.ready(dask("worker", PYTHONPATH=str(older)))
         assert "has stemline 0.1, but" in refusal(dask.address)
+        monkeypatch.setattr("stemline.jobs.batch.cluster.version", str.upper)  # now all agree
+        monkeypatch.setattr("stemline.jobs.batch.cluster.TOKEN", "on no worker's disk")
+        assert f"cannot see {tmp_path / 'out'}" in refusal(dask.address)

@@ -52,10 +52,8 @@ def batch(
     say(f"Results are in {out}")
     statuses = {one["status"] for one in summary["recordings"]}
     if "stopped" in statuses:
-        complain(
-            "warning",
-            f"Stopped before the end. The same command{', without --overwrite,' * overwrite} goes on from here.",
-        )
+        same = "The same command, without --overwrite," if overwrite else "The same command"
+        complain("warning", f"Stopped before the end. {same} goes on from here.")
     raise typer.Exit(INTERRUPTED if was_stopped and "stopped" in statuses else int(statuses != {"done"}))
 
 

@@ -28,7 +28,7 @@ class _Cluster:
     def __init__(self, client: Client, address: str) -> None:
         self._client, self._address, self._staffed_s = client, address, time.monotonic()
         self._executor = client.get_executor(pure=False)
-        self.description = f"{sum(client.nthreads().values())} at a time, on {len(client.nthreads())} Dask workers"
+        self.description = f"{sum(client.nthreads().values())} at a time, on Dask's workers"
 
     def submit(self, order: Order) -> Future[Outcome]:
         return self._executor.submit(carry_out, order)
@@ -61,7 +61,8 @@ def carry_out(order: Order) -> Outcome:
 
 @contextmanager
 def cluster_at(address: str, own_folder: Path) -> Iterator[_Cluster]:
-    logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)  # it would repeat our messages, with tracebacks
+    for name in ("distributed", "distributed.client"):  # they would repeat our messages, with tracebacks
+        logging.getLogger(name).setLevel(logging.CRITICAL + 1)
     with _connect(address) as client:
         try:
             client.wait_for_workers(1, timeout=ANSWER_S)

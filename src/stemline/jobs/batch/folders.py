@@ -69,8 +69,8 @@ def claim_folders(out: Path, recordings: Sequence[Path], job: Job, records: dict
     # A folder that the user copied does not take the place of the first.
     owned = {one.recording: at for at, one in sorted(records.items(), key=lambda item: item[0].name == item[1].name)}
     folders = {path: owned.pop(as_text(path)) for path in recordings if as_text(path) in owned}
-    new = sorted(path for path in recordings if path not in folders)
-    namesakes = Counter(folded(_name(path)) for path in new)
+    new = sorted((path for path in recordings if path not in folders), key=lambda path: (not path.exists(), path))
+    namesakes = Counter(folded(_name(path)) for path in new if path.exists())
     taken = {folded(name) for name in (*SUMMARY_FILES, *(entry.name for entry in out.iterdir()))}
     vanished = defaultdict[str, dict[str, str]](dict)
     for place, folder in owned.items():
@@ -84,7 +84,8 @@ def claim_folders(out: Path, recordings: Sequence[Path], job: Job, records: dict
             names = _names(path, is_shared=namesakes[folded(_name(path))] > 1)
             folder = out / next(name for name in names if folded(name) not in taken)
             record = Record(folder.name, as_text(path), job.kind)
-        record.write(folder)
+        if path.exists():  # a mistyped path keeps no name from the right one
+            record.write(folder)
         folders[path] = folder
         taken.add(folded(folder.name))
     return {path: folders[path] for path in recordings}

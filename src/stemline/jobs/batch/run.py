@@ -1,6 +1,5 @@
 """A whole batch: recordings in, a folder for each and one summary out."""
 
-import os
 import sqlite3
 import time
 import uuid
@@ -116,7 +115,7 @@ def _outcomes(orders: Sequence[Order], crew: Crew, watcher: Watcher, stop: Event
     """One for every order, as they end."""
     pending: dict[Future[Outcome], Order] = {}
     for order in orders:
-        if os.path.exists(order.recording):  # noqa: PTH110, as Path.exists raises for a name that is too long
+        if Path(order.recording).exists():
             pending[crew.submit(order)] = order
         else:
             yield order, failure(f"{order.recording} does not exist. Check the path.")
