@@ -154,6 +154,23 @@ def test_a_recording_whose_gate_was_moved_is_taken_up_exactly_after_a_kill(serve
     assert [5 * round(event["y_px"] / 5) for event in of("count", events)] == [BELT.lane_px(n) for n in range(31)]
 
 
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("typo.png belt.mp4", "no name for a part"),
+        ("new.part belt.mp4 --log new.part", "named for two results"),
+        ("notes.txt belt.mp4", "not a part file"),
+        ("belt.mp4", "a new name is taught"),
+    ],
+)
+def test_a_part_is_never_taught_over_another_file(stemline, tmp_path, words, cause):
+    BELT.record(tmp_path / "belt.mp4", 1)
+    (tmp_path / "notes.txt").write_text("mine")
+    code, _, err = stemline("count", *words.split(), "--serve", "--port", "0")
+    assert code and cause in " ".join(err.replace("│", "").split())
+    assert (tmp_path / "notes.txt").read_text() == "mine" and len(list(tmp_path.iterdir())) == 2
+
+
 def test_the_page_changes_no_row_and_no_event(stemline, tmp_path):
     part, clip = BELT.teach(tmp_path / "bracket.part"), BELT.record(tmp_path / "belt.mp4", 4)
     serve = ("--serve", "--port", "0", "--full-speed")

@@ -5,6 +5,7 @@ import json
 import socket
 import time
 from contextlib import ExitStack, closing
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import cv2
@@ -15,9 +16,14 @@ pytest.importorskip("fastapi")
 from viewers import Viewer
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
+import stemline as sl
+from stemline.core.state import State
+from stemline.forest.survey import View
+from stemline.forest.trees import Tree
 from stemline.views.live.door import Door, listen
 from stemline.views.live.page import LivePage
 from stemline.views.live.server import MOST_VIEWERS, serving
+from stemline.views.live.surveyed import SurveyScenes
 
 
 @pytest.fixture
@@ -100,6 +106,12 @@ def test_a_port_in_use_is_told_before_the_recording_is_looked_at(stemline, comma
     assert code == 1 and f"Port {port} is in use" in err and not any(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("host", ["", "127.0.0.1:8080", "http://127.0.0.1"])
+def test_a_host_that_is_no_address_is_refused(stemline, host):
+    code, _, err = stemline("follow", __file__, "--serve", "--host", host)
+    assert code == 1 and "no address of this machine" in err
+
+
 def test_only_the_newest_picture_is_worked_on_and_only_for_a_viewer_who_is_ready(serve, view):
     (page, url), described = serve(), []
     for level in range(10):
@@ -153,6 +165,24 @@ def test_a_bad_reply_or_one_viewer_too_many_ends_only_that_connection(serve, vie
     with pytest.raises(ConnectionClosed, match="1013"):
         view(url)
     assert viewers[0].next()["ending"] is None
+
+
+def test_a_double_leaves_the_map_and_a_brief_loss_is_warned_of_for_long_enough():
+    page, merged = LivePage("survey", "walk", is_camera=True), {}
+    scenes, survey = SurveyScenes(page, False, False), SimpleNamespace(final_id=lambda one: merged.get(one, one))
+
+    def scene(time_s, state, ids=()):
+        trees = [Tree(one, one, 2, 0, 30, 1, 3, "measured", "", 0.1, 1, 0) for one in ids]
+        view = View(sl.Pose.identity(), [], state, bool(trees), trees)
+        scenes.show(sl.Frame(np.zeros((48, 64), np.uint8), None, time_s), view, None, survey)
+        return page.picture.scene
+
+    assert scene(0, State.TRACKED, [1, 2])["figures"][0]["value"] == 2
+    merged[2] = 1
+    assert scene(1, State.TRACKED, [3])["figures"][0]["value"] == 2
+    assert [key for key, item in page.map.since(0)[1].items() if item] == ["tree 1", "step 1", "tree 3"]
+    states = {2: State.LOST, 3: State.TRACKED, 5: State.TRACKED}
+    assert ["warning" in scene(*moment) for moment in states.items()] == [True, True, False]
 
 
 def test_a_recording_is_held_to_its_own_times_and_a_camera_is_not(monkeypatch):

@@ -16,7 +16,7 @@ from stemline.io.sources import ignore
 from stemline.jobs.count_reporter import Tell
 from stemline.jobs.shots import Shot, ShotOptions, Shots
 from stemline.line.part import Part
-from stemline.views.live.counted import teaching_scene
+from stemline.views.live.counted import taught_scene, teaching_scene
 from stemline.views.live.page import LivePage
 
 
@@ -50,6 +50,7 @@ def _teach(path: Path, shots: Iterator[Shot | None], page: LivePage) -> dict[str
             if path.exists():
                 raise OutputError(f"{path} has appeared meanwhile, and is left as it is. Start again to count with it.")
             save_part(part, path, overwrite=False)
+            page.show(wish.picture.frame, wish.picture.image, taught_scene)
             wish.grant(f"“{part.name}” is taught and saved.")
             return {"part": part.name, "frame": wish.picture.frame, "box": list(wish.box)}
 

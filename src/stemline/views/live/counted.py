@@ -87,3 +87,7 @@ def teaching_scene(name: str) -> Scene:
         "actions": ["teach"],
         "prompt": f"Drag a tight box round one whole “{name}”. The picture stands still while you draw.",
     }
+
+
+def taught_scene() -> Scene:
+    return {"pause": ("The part is taught", "Getting ready to count.")}

@@ -13,11 +13,11 @@ HOST_HEADER = re.compile(r"(?:\[([0-9a-f:.]+)\]|([\w.-]+))(?::\d{1,5})?")
 
 
 def listen(host: str, port: int) -> socket.socket:
-    family = socket.AF_INET6 if _as_address(host.strip("[]")) and ":" in host else socket.AF_INET
+    is_v6 = isinstance(_as_address(host.strip("[]")), IPv6Address)
     try:
-        if not re.fullmatch(r"[\w.:\[\]-]+", host, re.ASCII):  # an empty one would mean every address
+        if not (is_v6 or re.fullmatch(r"[\w.-]+", host, re.ASCII)):  # an empty one would mean every address
             raise socket.gaierror
-        listener = socket.create_server((host.strip("[]"), port), family=family)
+        listener = socket.create_server((host.strip("[]"), port), family=socket.AF_INET6 if is_v6 else socket.AF_INET)
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
             cause = f"Port {port} is in use. Stop the program that has it, or give another --port; 0 takes a free one."

@@ -1,7 +1,7 @@
 "use strict";
 // Draws what server.py sends, and sends back what is dragged. Whatever is named goes in as text, never as markup.
 
-const SILENT_MS = 2000, RETRY_MS = 2000, ANSWER_MS = 8000, HELD_MS = 60000;
+const SILENT_MS = 2000, RETRY_MS = 2000, DEAD_MS = 10000, ANSWER_MS = 8000, HELD_MS = 60000;
 const LEAST_DRAG_PX = 12, GRIP_PX = 44, NEAR_M = 25, TOO_MANY = 1013;
 const $ = (selector) => document.querySelector(selector);
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
@@ -22,14 +22,19 @@ const tool = () => (latest.ending || isCutOff() ? undefined : shown?.scene.actio
 
 function connect() {
   const socket = new WebSocket(`ws://${location.host}/live${location.search}`);
-  let isFirst = true;
+  // A link that dies, as Wi-Fi out of reach does, closes nothing.
+  const giveUp = () => { socket.onclose({ code: 1006 }); socket.close(); };
+  let isFirst = true, patience = setTimeout(giveUp, DEAD_MS);
   socket.binaryType = "arraybuffer";
   socket.onmessage = async ({ data }) => {
+    clearTimeout(patience);
+    patience = setTimeout(giveUp, DEAD_MS);
     const end = 4 + new DataView(data).getUint32(0);
     const message = JSON.parse(new TextDecoder().decode(data.slice(4, end)));
     if (isFirst) forget();
     isFirst = false;
     latest = message;
+    heardMs = performance.now();
     const bitmap = data.byteLength > end ? await createImageBitmap(new Blob([data.slice(end)])) : null;
     take(message, bitmap);
     if (socket.readyState === WebSocket.OPEN && !message.ending) {
@@ -39,6 +44,8 @@ function connect() {
     render();
   };
   socket.onclose = ({ code }) => {
+    clearTimeout(patience);
+    socket.onmessage = socket.onclose = null;
     closeCode = code;
     if (!latest.ending) setTimeout(connect, RETRY_MS);
     render();
@@ -58,7 +65,6 @@ function release() {
 }
 
 function take(message, bitmap) {
-  heardMs = performance.now();
   if (message.answer) [answer, asked] = [{ ...message.answer, heardMs }, null];
   const isForgotten = heardMs - touchedMs > HELD_MS && !asked && !drag?.move;
   if (message.answer || message.ending || isForgotten) release();
@@ -101,6 +107,7 @@ function condition() {
   if (closeCode === TOO_MANY) return { word: "Full", banner: ["Too many viewers", "Close this page on another screen."], isStale: true };
   if (isCutOff()) return { word: "Offline", banner: ["No connection", "Nothing here is live. Check that stemline runs, and the network."], isStale: true };
   if (!scene) return { word: "Starting", banner: ["Starting", "The first run compiles for about a minute."], isCalm: true };
+  if (scene.pause) return { word: "Starting", banner: scene.pause, isCalm: true, isStale: true };
   if (asked === "teach") return { word: "Learning", look: "held" };
   if (latest.silent_s) {
     const title = latest.is_camera ? "The camera is silent" : "stemline is busy";

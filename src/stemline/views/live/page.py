@@ -17,6 +17,7 @@ from stemline.core.boxes import Box
 
 LONGEST_SIDE_PX, JPEG_QUALITY = 1280, 78
 SILENCE_S, SILENT_INTERVALS = 1.5, 4
+SLACK_S = 0.25  # by which a recording may fall behind, and catch up
 LONGEST_PAUSE_S = 2.0  # a longer gap in a recording is not sat through
 
 Scene = dict[str, Any]  # what page.js draws and lists with a picture
@@ -107,11 +108,12 @@ class LivePage:
         self.picture = Picture(last.number + 1 if last else 1, frame, image, describe, now_s)
 
     def keep_pace(self, time_s: float, always: bool = False) -> None:
-        """Holds a recording to its own speed. Time that was lost is not made up."""
+        """Holds a recording to its own speed. A long wait is not made up for."""
         if self._is_paced or (always and not self._title["is_camera"]):
             step_s, now_s = min(max(time_s - self._time_s, 0), LONGEST_PAUSE_S), time.monotonic()
-            self._time_s, self._due_s = time_s, max(self._due_s + step_s, now_s)
-            time.sleep(self._due_s - now_s)
+            due_s = self._due_s + step_s
+            self._time_s, self._due_s = time_s, due_s if due_s > now_s - SLACK_S else now_s
+            time.sleep(max(self._due_s - now_s, 0))
 
     def ask(self, wish: Wish) -> None:
         self._wishes.append(wish)
