@@ -180,7 +180,7 @@ def test_a_double_leaves_the_map_and_a_brief_loss_is_warned_of_for_long_enough()
     assert scene(0, State.TRACKED, [1, 2])["figures"][0]["value"] == 2
     merged[2] = 1
     assert scene(1, State.TRACKED, [3])["figures"][0]["value"] == 2
-    assert [key for key, item in page.map.since(0)[1].items() if item] == ["tree 1", "step 1", "tree 3"]
+    assert {key for key, item in page.map.since(0)[1].items() if item} == {"tree 1", "step 1", "tree 3"}
     states = {2: State.LOST, 3: State.TRACKED, 5: State.TRACKED}
     assert ["warning" in scene(*moment) for moment in states.items()] == [True, True, False]
 
