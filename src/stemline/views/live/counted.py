@@ -26,7 +26,7 @@ class CountScenes:
     def __init__(self, parts: Sequence[Part]) -> None:
         self._outlines = {part.name: part.outline for part in parts}
         self._events: deque[tuple[str, Event]] = deque(maxlen=LISTED)
-        self._tracked_s = math.inf
+        self._tracked_s, self._reach_px = math.inf, 0.8 * max(part.reach_px for part in parts)
 
     def note(self, event: Event, clock: str) -> None:
         """Plain counts are in the totals. The rest are listed."""
@@ -57,8 +57,9 @@ class CountScenes:
         ]
         for _, event in events:
             if event.event == "unknown" and (since_s := time_s - event.time_s) < SHOWN_S:
+                reach = self._reach_px
                 x, y = np.array([event.x_px, event.y_px]) + np.multiply(view.belt_px_s, since_s)
-                shapes.append({"box": (x, y, 0, 0), "tone": "cut", "badge": "UNKNOWN"})
+                shapes.append({"box": (x - reach, y - reach, 2 * reach, 2 * reach), "tone": "cut", "text": "unknown"})
         return {
             "shapes": shapes,
             "gate": view.gate,

@@ -251,10 +251,10 @@ function drawPicture() {
   });
   const taken = [];
   for (let index = shapes.length - 1; index >= 0; index--) {  // the nearest first
-    const { tone, text, badge, is_hidden } = shapes[index], fill = TONES[tone] ?? TONES.ink;
+    const { tone, text, badge } = shapes[index], fill = TONES[tone] ?? TONES.ink;
     const [xs, ys] = [0, 1].map((axis) => outlines[index].map((point) => point[axis]));
     const x = (Math.min(...xs) + Math.max(...xs)) / 2, bottom = Math.min(Math.max(...ys), bounds[3]);
-    if (badge && !is_hidden) tag(pen, badge, [x, (Math.max(Math.min(...ys), top) + bottom) / 2], fill, 1.2 * em, bounds, taken);
+    if (badge) tag(pen, badge, [x, (Math.max(Math.min(...ys), top) + bottom) / 2], fill, 1.2 * em, bounds, taken);
     if (text) tag(pen, text, [x, bottom + 0.8 * em], fill, 0.9 * em, bounds, taken);
   }
   const isGate = tool() === "gate";

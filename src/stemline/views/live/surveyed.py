@@ -109,9 +109,8 @@ class SurveyScenes:
                 "box": track.box,
                 "tone": stem.mark,
                 "is_hidden": track.state is not State.TRACKED,
-                "text": units(stem.dbh_cm, "cm", ".0f") if stem.dbh_cm else f"#{track.track_id}",
-                "badge": stem.mark.upper(),
             }
+            | (self._labels(track.track_id, stem) if track.state is State.TRACKED else {})
             for track, stem in sorted(zip(view.tracks, stems, strict=True), key=lambda pair: pair[0].box.width)
             if track.confirmed and track.state is not State.LOST
         ]
@@ -130,6 +129,11 @@ class SurveyScenes:
         if is_lost:
             scene["warning"] = "Tracking lost", "Slow down, and point the camera at trees that it has seen."
         return scene
+
+    def _labels(self, track_id: int, stem: _Stem) -> dict[str, str]:
+        """Not for a hidden stem: they would lie on the one in front of it."""
+        text = self._units(stem.dbh_cm, "cm", ".0f") if stem.dbh_cm else f"#{track_id}"
+        return {"text": text, "badge": stem.mark.upper()}
 
     def _gauge(self, residual: Residual) -> Scene:
         before, after, target, kind = residual
