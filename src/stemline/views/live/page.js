@@ -393,6 +393,8 @@ $("#picture").onpointerup = $("#picture").onpointercancel = (event) => {
   if (drag && tool() === "follow") ask({ action: "follow", points: drag.points });
   render();
 };
+// Or a brisk drag is a fling, and the next tap would only end that.
+$("#picture").addEventListener("touchstart", (event) => tool() && event.cancelable && event.preventDefault(), { passive: false });
 $("#confirm").onclick = () => ask({ action: tool(), points: drag.points });
 $("#cancel").onclick = () => { release(); render(); };
 $("#hold").onclick = () => { isHeld = !isHeld; render(); };
