@@ -102,7 +102,8 @@ def test_a_wheels_missing_extra_is_installed_as_it_says(machine, wheel):
 def test_the_demo_runs_from_a_git_url(machine):
     machine.run(f"pip uninstall -y stemline rosbags && pip install git+{ROOT.as_uri()}")
     machine.demo()
-    assert f"stemline[ros] @ git+{ROOT.as_uri()}@" in machine.follow_advice("stemline survey empty.bag --out none")
+    address = ROOT.as_uri().replace("://", "://localhost")
+    assert f"stemline[ros] @ git+{address}@" in machine.follow_advice("stemline survey empty.bag --out none")
 
 
 def test_all_the_extras_bring_no_second_opencv(machine, wheel):

@@ -62,6 +62,7 @@ def _source(origin: dict, extra: str) -> list[str]:
     if not url.scheme or url.query or (url.scheme == "file" and not path.exists()):  # a query may hold a token
         return []
     login, _, host = url.netloc.rpartition("@")
+    host = host or "localhost"  # pip 23, which comes with Python 3.11, refuses `name @ git+file:///`
     address = f"{url.scheme}://{'git@' * (login == 'git')}{host}{url.path}"
     if vcs := origin.get("vcs_info"):
         address = f"{vcs['vcs']}+{address}@{vcs['commit_id']}"
