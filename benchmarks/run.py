@@ -17,8 +17,11 @@ import memory
 import odometry
 import placing
 import reading
+import reporting
 import rigs
+import scaling
 import scoring
+import serving
 import shift
 import stereo
 import thinning
@@ -49,3 +52,6 @@ following.main()
 locating.main()
 counting.main()
 shift.main()
+reporting.main()
+serving.main()
+scaling.main()

@@ -135,7 +135,10 @@ def _recompute(folder: Path, job: Job, before: dict[str, Any], now: dict[str, An
         changed |= {"circle", "polygon"}
     survey, defaults = open_folder(folder), Options()
     options = survey.options.changed(**{name: job.options.get(name, getattr(defaults, name)) for name in changed})
-    return recompute(replace(survey, options=options)).notes
+    report = recompute(replace(survey, options=options))
+    if report.faults:
+        raise InputError(" ".join(report.faults))
+    return report.notes
 
 
 def _stand_figures(folder: Path) -> dict[str, Any] | None:
