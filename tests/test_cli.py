@@ -199,6 +199,12 @@ def test_no_message_shows_a_login(stemline, words):
     assert (code > 0, "secret" in out + error, "localhost" in error) == (True, False, True)
 
 
+def test_a_folder_named_in_another_encoding_gets_a_message_and_keeps_its_trees(stemline, short_walk, tmp_path):
+    pytest.importorskip("pyogrio")
+    code, _, error = stemline("survey", short_walk, "--out", "caf\udce9")
+    assert (code, "is not UTF-8" in error, (tmp_path / "caf\udce9/trees.csv").exists()) == (1, True, True)
+
+
 def test_help_needs_none_of_the_heavy_libraries():
     probe = "import atexit, sys, stemline.cli; atexit.register(lambda: print(*sys.modules)); stemline.cli.main()"
     words = {*subprocess.check_output([sys.executable, "-c", probe, "--help"], text=True).split()}

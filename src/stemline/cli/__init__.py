@@ -118,6 +118,11 @@ def main() -> None:
         mend = reinstall_command(OUR_OPENCV)
         complain("error", f"OpenCV cannot be loaded ({error}). Its wheels overwrite each other. Run: {mend}")
         sys.exit(1)
+    except UnicodeEncodeError as error:
+        if error.encoding != "utf-8":
+            raise
+        complain("error", f"The name {error.object[:200]!a} is not UTF-8. Rename that file or folder.")
+        sys.exit(1)
     except OSError as error:
         complain("error", f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}.")
         sys.exit(1)

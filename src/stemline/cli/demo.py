@@ -36,7 +36,7 @@ def _forest(out: Path, frames: int, seed: int, overwrite: bool) -> None:
         forest(out / "walk", overwrite=overwrite, frames=frames, seed=seed)
         survey(str(out / "walk"), out / "survey", video=True, overwrite=overwrite)
     _print_scores(score(out / "survey", out / "walk"), out)
-    say(f"\nLook at overlay.mp4, map.png and trees.csv in {out / 'survey'}")
+    say(f"\nLook at report.html, overlay.mp4 and trees.csv in {out / 'survey'}")
 
 
 def _print_scores(scores: dict[str, float], folder: Path) -> None:
