@@ -90,6 +90,11 @@ def digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def digest_of_value(value: Any) -> str:
+    """Of plain lists, numbers and text."""
+    return hashlib.sha256(ascii(value).encode()).hexdigest()
+
+
 def numbered_lines(path: Path) -> list[tuple[int, str]]:
     """The lines that are neither empty nor # comments."""
     lines = enumerate(map(str.strip, read_text(path).splitlines()), 1)

@@ -1,6 +1,5 @@
 """Whether a survey can go on from a checkpoint, and with which frames."""
 
-import hashlib
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import replace
@@ -12,7 +11,7 @@ from stemline.core.frame import Frame
 from stemline.core.rig import Rig
 from stemline.forest.survey import Survey
 from stemline.io.cloud import Cloud
-from stemline.io.files import check_results_folder, digest, read_versioned
+from stemline.io.files import check_results_folder, digest, digest_of_value, read_versioned
 from stemline.io.recordings import Recording
 from stemline.jobs.album import Album
 from stemline.jobs.checkpoints import Checkpoints, difference
@@ -77,23 +76,19 @@ def job_of(recording: Recording, survey: Survey, request: Request, shows_marks: 
         **survey.settings.model_dump(),
         **{name: read.get(name) for name in ("first_frame", "end_frame", "image_size")},
         "rig_sha256": recording.rig and _rig_digest(recording.rig),
-        "recording_sha256": _digest(first),
+        "recording_sha256": digest_of_value(first),
         "model_sha256": getattr(survey.detector, "model_sha256", None),
         "mask_sha256": request.mask and digest(request.mask),
         "video": request.video,
         "cloud": request.cloud,
         "marks_shown": shows_marks,
-        "prescription_sha256": _digest([shown, request.video and request.options.imperial]),
+        "prescription_sha256": digest_of_value([shown, request.video and request.options.imperial]),
     }
 
 
 def _rig_digest(rig: Rig) -> str:
     lenses = [part for lens in (rig.left, rig.right) for part in (lens.matrix, lens.distortion)]
-    return _digest([part.tolist() for part in (*lenses, rig.right_from_left.as_matrix())])
-
-
-def _digest(value: Any) -> str:
-    return hashlib.sha256(repr(value).encode()).hexdigest()
+    return digest_of_value([part.tolist() for part in (*lenses, rig.right_from_left.as_matrix())])
 
 
 def is_done(out: Path, job: dict[str, Any], recording: Recording) -> bool:

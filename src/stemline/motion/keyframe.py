@@ -159,9 +159,10 @@ class Keyframe:
             align_level(points[level], pyramid[level], level, self.pinhole, pose, stiffness)
         return self._judge(pyramid[0], Pose.from_matrix(pose))
 
-    def settle(self, pyramid: list[np.ndarray], guess: Pose, coarsest: int = 0) -> Alignment:
-        """`align`, and on at full size until it rests. Over a long step the usual few rounds stop short."""
-        pose = self.align(pyramid, guess, coarsest).current_from_keyframe.as_matrix()[:3]
+    def settle(self, pyramid: list[np.ndarray], guess: Pose) -> Alignment:
+        """Aligned at full size until it rests. Over a long step the usual few rounds stop short."""
+        pose = guess.as_matrix()[:3]
+        align_level(self._points[0], pyramid[0], 0, self.pinhole, pose, 0.0)
         for _ in range(MOST_SETTLING_ROUNDS):
             before = pose.copy()
             align_level(self._points[0], pyramid[0], 0, self.pinhole, pose, 0.0)

@@ -2,6 +2,7 @@
 
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -219,14 +220,15 @@ class Odometry:
             usual_m = 0.02 + USUAL_ACCELERATION_M_S2 * (self._frame.time_s - self._pose_time_s) ** 2
             return alignment.agreement - (JOLT_PENALTY if moving_on and jolt_m > usual_m else 0)
 
+        from_all_corners = cache(lambda: from_corners(None))
         best = keyframe.align(pyramid, guess, steady=moving_on)
         if self._is_leap:
-            best = max(best, from_corners(None), key=worth)
+            best = max(best, from_all_corners(), key=worth)
         searches = (
             lambda: keyframe.align(pyramid, guess),
             lambda: keyframe.align(pyramid, guess, steady=moving_on, blocks=best.disagreeing),
             from_turning,
-            lambda: from_corners(None),
+            from_all_corners,
             lambda: from_corners(best.disagreeing),
         )
         for search in searches:

@@ -1,13 +1,12 @@
 """Tells whether a recording, or a file that an option names, is still what it was."""
 
-import hashlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from stemline.core.names import plain
 from stemline.io.calibrations import find_calibration
-from stemline.io.files import digest
+from stemline.io.files import digest, digest_of_value
 from stemline.io.recordings import camera_paths
 from stemline.io.recordings.folders import TIMES_FILES, entries, tum_listing
 from stemline.io.toml import file_named, read_toml
@@ -35,11 +34,11 @@ def files_in(paths: Iterable[Path], depth: int = 2) -> Iterator[Path]:
 
 def stamp_of(files: list[Path]) -> str:
     """Quick, and changed by every edit; but by a copy too."""
-    return _digest([(str(file), (stat := file.stat()).st_size, stat.st_mtime_ns) for file in files])
+    return digest_of_value([(str(file), (stat := file.stat()).st_size, stat.st_mtime_ns) for file in files])
 
 
 def content_of(files: Iterable[Path]) -> str:
-    return _digest([(file.name, digest(file)) for file in files])
+    return digest_of_value([(file.name, digest(file)) for file in files])
 
 
 def settings_of(job: Job) -> dict[str, Any]:
@@ -50,9 +49,5 @@ def settings_of(job: Job) -> dict[str, Any]:
         named["prescription"] += [
             file_named(one, file) for key, one in rules if plain(key) == "boundary" and isinstance(one, str)
         ]
-    held = {name: _digest([*map(digest, files_in(paths))]) for name, paths in named.items() if paths}
+    held = {name: digest_of_value([*map(digest, files_in(paths))]) for name, paths in named.items() if paths}
     return job.options | held | {"video": job.video}
-
-
-def _digest(value: Any) -> str:
-    return hashlib.sha256(ascii(value).encode()).hexdigest()
