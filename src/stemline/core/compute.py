@@ -9,24 +9,28 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 
+from stemline.core.compiler import Kernel
 from stemline.core.kernel_cache import cached
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Item = TypeVar("Item")
 
 # Everything in fast-math but the promise of no NaN or infinity: NaN marks what is unknown.
-_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "fastmath": {"reassoc", "contract", "arcp", "nsz", "afn"},
+    "error_model": "numpy",
+}
 
 
 def kernel(function: Function) -> Function:
     """Compile on first use, keep the result on disk, and run without the interpreter's lock."""
-    return cast(Function, cached(partial(numba.njit, nogil=True, fastmath=_MATH, error_model="numpy"), function))
+    return cast(Function, cached(partial(Kernel, **_OPTIONS), function))
 
 
 def inlined(function: Function) -> Function:
     """A kernel for use inside other kernels' innermost loops."""
-    options = {"nogil": True, "fastmath": _MATH, "error_model": "numpy", "forceinline": True}
-    return cast(Function, numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **options)(function))
+    return cast(Function, Kernel(function, forceinline=True, **_OPTIONS))
 
 
 def core_count() -> int:

@@ -1,9 +1,11 @@
 """Where compiled kernels are kept between runs."""
 
+import hashlib
 import os
+import pickle
+import re
 import stat
 import tempfile
-import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -11,15 +13,41 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.compiler import CompileResult
+from numba.core.runtime import rtsys
+
+PACKAGE = Path(__file__).parents[1]
+IMPORT = re.compile(rb"^from stemline\.([\w.]+) import (.*)", re.MULTILINE)
+
+
+class KernelCache(FunctionCache):
+    """One file for each kind of call, with no index that two processes could write at once."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba's own would first import its whole compiler, and SciPy, though nothing is to be compiled."""
+        rtsys.initialize(context)
+        try:
+            parts = pickle.loads(self._file(signature, context.codegen()).read_bytes())
+        except (OSError, EOFError, pickle.UnpicklingError):
+            return None
+        return CompileResult._rebuild(context, *parts)
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        if self._impl.check_cachable(result):
+            path = self._file(signature, result.codegen)
+            with suppress(OSError), self._cache_file._open_for_write(str(path)) as file:  # it then compiles again
+                file.write(self._cache_file._dump(result._reduce()))
+
+    def _file(self, signature: Any, codegen: Any) -> Path:
+        key = f"{numba.__version__} {self._index_key(signature, codegen)}"
+        return Path(self.cache_path, f"{self._impl.filename_base}.{_digest(key.encode())}.nbc")
 
 
 def cached(jit: Callable[..., Any], function: Callable[..., Any]) -> Any:
-    """Numba names a kernel's files after it, and checks only the kernel's own source file, not those of its callees.
-
-    pip leaves those files behind, so each installed release needs names of its own.
-    """
+    """Numba names a kernel's files after it, and would not notice a change in a callee or constant of another file."""
     name = function.__qualname__
-    function.__qualname__ += _release()
+    function.__qualname__ += f"_{_sources_digest(Path(function.__code__.co_filename))}"
     try:
         return _somewhere_writable(jit, function)
     finally:
@@ -27,12 +55,17 @@ def cached(jit: Callable[..., Any], function: Callable[..., Any]) -> Any:
 
 
 @cache
-def _release() -> str:
-    """A checksum of the installed sources, from the installer's record of them. A checkout has none."""
-    records = sorted(Path(__file__).parents[2].glob("stemline-*.dist-info/RECORD"))
-    lines = (line for record in records for line in record.read_bytes().splitlines())
-    sources = sorted(line for line in lines if line.startswith(b"stemline/") and b".py," in line)
-    return f"_{zlib.crc32(b''.join(sources)):08x}" if sources else ""
+def _sources_digest(path: Path) -> str:
+    """Of a module, and of those of ours that it imports."""
+    source, imported = path.read_bytes(), set()
+    for package, names in IMPORT.findall(source):
+        folder = PACKAGE.joinpath(*package.decode().split("."))
+        imported |= {folder.with_suffix(".py"), *(folder / f"{name}.py" for name in re.findall(r"\w+", names.decode()))}
+    return _digest(source + "".join(_sources_digest(one) for one in sorted(imported) if one.is_file()).encode())
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]
 
 
 def _somewhere_writable(jit: Callable[..., Any], function: Callable[..., Any]) -> Any:

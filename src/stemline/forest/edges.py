@@ -75,7 +75,9 @@ def _trace(scores: np.ndarray, clear: np.ndarray, cell_m: float) -> tuple[np.nda
                 if worth[band, before] - bend_cost * (before - gap) ** 2 > best:
                     best, came_from[band, gap] = worth[band, before] - bend_cost * (before - gap) ** 2, before
             worth[band + 1, gap] = best + clear[band] * max(scores[band, gap], -6.0)  # a twig can hide it in a band
-    places, variances, gap = np.full(BANDS, np.nan), np.zeros(BANDS), int(np.argmax(worth[BANDS]))
+    places, variances, gap = np.full(BANDS, np.nan), np.zeros(BANDS), 0
+    for other in range(gaps):
+        gap = other if worth[BANDS, other] > worth[BANDS, gap] else gap
     for band in range(BANDS - 1, -1, -1):
         near = moment = spread = 0.0
         for other in range(gaps):
@@ -106,8 +108,11 @@ def _is_flanked(rows: np.ndarray, left: float, right: float, nearer_px: float) -
 @kernel
 def _weighted_middle(values: np.ndarray, variances: np.ndarray) -> tuple[float, float, np.ndarray]:
     """A mean that forgets outliers, its deviation by the values' own scatter, and the weights that gave it."""
-    known = values[~np.isnan(values)]
-    middle, weights, scatter = quantile(known, 0.5), np.zeros(len(values)), 0.0
+    known, count = np.empty(len(values)), 0
+    for value in values:
+        known[count] = value
+        count += not np.isnan(value)
+    middle, weights, scatter, total = quantile(known[:count], 0.5), np.zeros(len(values)), 0.0, 0.0
     for _ in range(4):
         total = pull = squares = 0.0
         for index, value in enumerate(values):
@@ -116,8 +121,10 @@ def _weighted_middle(values: np.ndarray, variances: np.ndarray) -> tuple[float, 
                 weights[index] = 1 / (variances[index] * (1 + misfit / 3) ** 2)
                 total, pull = total + weights[index], pull + weights[index] * (value - middle)
                 squares += min(misfit, 16.0)
-        middle, scatter = middle + pull / total, (squares + 1) / len(known)
-    return middle, np.sqrt(scatter / total), weights / total
+        middle, scatter = middle + pull / total, (squares + 1) / count
+    for index in range(len(values)):
+        weights[index] /= total
+    return middle, np.sqrt(scatter / total), weights
 
 
 @kernel
@@ -125,9 +132,10 @@ def _bark_shift(strips: np.ndarray, bands: np.ndarray, half: float) -> tuple[flo
     """How many cells further left the right strip's bark lies, and the deviation of that (Lucas and Kanade)."""
     cells = strips.shape[3]
     first, last = int(cells / 2 - half + 0.5), cells - int(cells / 2 - half + 0.5)
-    pulls, contrasts = np.zeros(BANDS), np.zeros(BANDS)
-    for band in np.flatnonzero(bands):
-        for row in range(ROWS):
+    shifts, variances, shown = np.empty(BANDS), np.empty(BANDS), 0
+    for band in range(BANDS):
+        pull = contrast = 0.0
+        for row in range(ROWS * bands[band]):
             left, right = strips[band, row, LEFT], strips[band, row, RIGHT]
             slopes = errors = squares = products = 0.0
             for cell in range(first, last):
@@ -135,12 +143,14 @@ def _bark_shift(strips: np.ndarray, bands: np.ndarray, half: float) -> tuple[flo
                 error = right[cell] - left[cell]
                 slopes, errors = slopes + slope, errors + error
                 squares, products = squares + slope * slope, products + slope * error
-            pulls[band] += products - slopes * errors / (last - first)
-            contrasts[band] += squares - slopes * slopes / (last - first)
-    shifts = np.where(contrasts > 0, pulls / contrasts, np.nan)
-    if np.isnan(shifts).all():
+            pull += products - slopes * errors / (last - first)
+            contrast += squares - slopes * slopes / (last - first)
+        if contrast > 0:
+            shifts[shown], variances[shown] = pull / contrast, 0.08**2 + 2 * QUIET / contrast
+            shown += 1
+    if not shown:
         return 0.0, np.inf
-    shift, sd, _ = _weighted_middle(shifts, 0.08**2 + 2 * QUIET / contrasts)
+    shift, sd, _ = _weighted_middle(shifts[:shown], variances[:shown])
     return shift, sd
 
 
@@ -157,23 +167,27 @@ def _fit_edges(
     left, left_variance = _trace(scores[0], clear, cell_m)
     right, right_variance = _trace(scores[1], clear, cell_m)
     nearer_px = NEARER_PX + NEARER_SHARE * pinhole.focal_px * pinhole.baseline_m / point[2]
-    traced = np.sum(~np.isnan(left + right))
+    widths, variances, traced, kept = np.empty(BANDS), np.empty(BANDS), 0, 0
     for band in range(BANDS):
-        if not np.isnan(left[band] + right[band]) and _is_flanked(strips[band], left[band], right[band], nearer_px):
-            left[band] = np.nan
-    clear[:] = ~np.isnan(left + right)
-    if clear.sum() < max(FEWEST_BANDS, traced / 3):
+        is_traced = not np.isnan(left[band] + right[band])
+        clear[band] = is_traced and not _is_flanked(strips[band], left[band], right[band], nearer_px)
+        widths[band] = left[band] + right[band] if clear[band] else np.nan
+        form = (2 * half) ** 2 * (0.01**2 + (TAPER_SD * BAND_HEIGHTS_M[band]) ** 2)
+        variances[band] = 0.5 * (left_variance[band] + right_variance[band]) + form
+        traced, kept = traced + is_traced, kept + clear[band]
+    if kept < max(FEWEST_BANDS, traced / 3):
         outline.fault = HIDDEN if traced >= FEWEST_BANDS else NO_EDGES
         return
-    variances = 0.5 * (left_variance + right_variance) + (2 * half) ** 2 * (0.01**2 + (TAPER_SD * BAND_HEIGHTS_M) ** 2)
-    width, width_sd, shares = _weighted_middle(left + right, variances)
-    middle = np.nansum(shares * (right - left)) / 2
+    width, width_sd, shares = _weighted_middle(widths, variances)
+    middle = vagueness = outline.above = 0.0
+    for band in range(BANDS):
+        if clear[band]:
+            middle += shares[band] * (right[band] - left[band]) / 2
+            vagueness += shares[band] * (left_variance[band] + right_variance[band])
+            outline.above += shares[band] * BAND_HEIGHTS_M[band]
     x, outline.y, _ = project(point, point, 0.0, pinhole)
     outline.x[0], outline.x[1] = x + (middle - width / 2) * pitch, x + (middle + width / 2) * pitch
-    outline.width_sd = pitch * np.sqrt(
-        width_sd**2 + SHARED_DOUBT * np.sum(shares * (left_variance + right_variance)) ** 2
-    )
-    outline.above = np.sum(shares * BAND_HEIGHTS_M)
+    outline.width_sd = pitch * np.sqrt(width_sd**2 + SHARED_DOUBT * vagueness**2)
     outline.radius *= width / (2 * half)
     outline.point[0] += middle * cell_m
     outline.fault = NO_EDGES * (width * pitch < THINNEST_PX)

@@ -179,7 +179,7 @@ def _sight(
             fine_count, fine_spread, fine_scatter = _fit_rows(ys, values, 0.9 * tolerance, fine)
             floor = 6 * DISPARITY_FLOOR_PX
             if fine_count >= FEWEST_ROWS:
-                line[:], count, spread, scatter, floor = fine, fine_count, fine_spread, fine_scatter, DISPARITY_FLOOR_PX
+                line, count, spread, scatter, floor = fine, fine_count, fine_spread, fine_scatter, DISPARITY_FLOOR_PX
             squared_secant = 1 + ((top_x + lean * (line[0] - top_y) - pinhole.centre_x_px) / pinhole.focal_px) ** 2
             behind = (0.5 + 0.4 * min(width / 16, 1.0)) * width / (2 * pinhole.focal_px * squared_secant)
             sighting.disparity[0] = (line[1] + line[2] * spread) / (1 + behind)
