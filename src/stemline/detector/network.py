@@ -17,12 +17,11 @@ from stemline.detector.bark import THINNEST_PX, TILE_HEIGHTS, bark_tiles
 from stemline.detector.darknet import decode_grid
 from stemline.detector.decode import contrasts, decode
 from stemline.detector.model_file import ModelSource, gpu_session, open_model, read_model
+from stemline.detector.species import species_name
 
 FAINTEST_CONTRAST = 2.0  # grey levels; the network can take a blank frame for a dark stem that fills it
 ALONG = np.linspace(0, 1, 24)[:, None]
 MOST_BUILT = 0.5
-UNKNOWN = "unknown"
-SUREST_UNKNOWN = 0.5
 NOTHING = np.zeros((1, 32, 32, 3), np.uint8)  # ONNX Runtime runs both of a file's networks, wanted or not
 
 
@@ -136,7 +135,3 @@ def examiner(detector: Detector) -> Callable[[np.ndarray], Findings]:
 
 def species_known_to(detector: Detector) -> tuple[str, ...]:
     return tuple(getattr(detector, "species", ()))
-
-
-def species_name(species: tuple[str, ...], class_id: int, class_confidence: float) -> str:
-    return species[class_id] if species and class_confidence > SUREST_UNKNOWN else UNKNOWN

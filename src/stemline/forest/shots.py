@@ -12,7 +12,8 @@ from stemline.core.frame import Frame
 from stemline.core.pose import Pose
 from stemline.core.rig import Pinhole, Rig
 from stemline.core.vectors import vector
-from stemline.detector.network import Detector, StemDetector, examiner, species_known_to, species_name
+from stemline.detector.network import Detector, StemDetector, examiner, species_known_to
+from stemline.detector.species import species_name
 from stemline.forest.circle import TANGENTS, add_tangents, girth_of
 from stemline.forest.edges import FAULTS, OUTLINE, outlines_in
 from stemline.forest.eye_height import are_absurd, eye_height_m, wrong_scale

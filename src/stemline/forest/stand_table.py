@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stemline.core.errors import InputError
-from stemline.detector.network import UNKNOWN
+from stemline.detector.species import UNKNOWN
 from stemline.forest.stand import Stand
 from stemline.forest.tree_list import basal_area_m2
 

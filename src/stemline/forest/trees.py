@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stemline.detector.network import UNKNOWN, species_name
+from stemline.detector.species import UNKNOWN, species_name
 
 
 @dataclass(frozen=True)

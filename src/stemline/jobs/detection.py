@@ -8,7 +8,8 @@ from typing import Any
 from stemline.core.boxes import Detections
 from stemline.core.errors import InputError, OutputError
 from stemline.core.frame import size_of
-from stemline.detector.network import UNKNOWN, StemDetector
+from stemline.detector.network import StemDetector
+from stemline.detector.species import UNKNOWN
 from stemline.io.files import require, results_folder
 from stemline.io.images import distinct_stems, find_images, read_image, write_image
 from stemline.io.labels.results import LabelWriter

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from stemline.detector.network import UNKNOWN, StemDetector
+from stemline.detector.network import StemDetector
+from stemline.detector.species import UNKNOWN
 from stemline.io.files import results_folder
 from stemline.io.images import read_image, write_image
 from stemline.io.labels import bark, lines

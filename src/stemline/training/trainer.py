@@ -10,7 +10,8 @@ from torch import nn
 from stemline.detector.bark import TILE_SIZE
 from stemline.detector.darknet import INPUT_SIZE
 from stemline.detector.model_file import Description, read_model
-from stemline.detector.network import UNKNOWN, StemDetector
+from stemline.detector.network import StemDetector
+from stemline.detector.species import UNKNOWN
 from stemline.io.labels.sets import Photo
 from stemline.training import tuning
 from stemline.training.export import export, finder_of, model_file, namer_of
