@@ -7,12 +7,12 @@ Level positions are complex numbers here: a turn is a product.
 
 from functools import cached_property
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from stemline.core.pose import Pose
+from stemline.forest.level import fit_level
 
 FEWEST_PAIRS = 3
 LEAST_EVIDENCE = 6.0  # logarithm of the odds against chance
@@ -64,7 +64,8 @@ def are_in_rows(stems: np.ndarray) -> bool:
 
 def fit_level_pose(first_m: np.ndarray, second_m: np.ndarray) -> Pose:
     """The turn about z and the shift that lay (N, 3) points best on their partners. Unknown heights shift nothing."""
-    turn, shift = _rigid(_level(first_m), _level(second_m))
+    fit = fit_level(_level(second_m), _level(first_m))
+    turn, shift = fit.turn.item(), fit.shift.item()
     rises = first_m[:, 2] - second_m[:, 2]
     rise = np.nanmedian(rises) if np.isfinite(rises).any() else 0.0
     return Pose.from_rotvec(np.array([0, 0, np.angle(turn)]), np.array([shift.real, shift.imag, rise]))
@@ -74,7 +75,7 @@ class _Map:
     def __init__(self, stems: np.ndarray) -> None:
         self.places, self.z_m = _level(stems), stems[:, 2]
         self.log_dbh = np.log(np.where(stems[:, 3] > 0, stems[:, 3], np.nan))
-        self._tree = KDTree(stems[:, :2])
+        self._tree = _kd_tree(stems[:, :2])
         distances_m, self.around = self._tree.query(stems[:, :2], min(NEIGHBOURS + 1, len(stems)))
         # The denser of two estimates, so that neither a clump nor the map's edge makes a match look rare.
         count = min(5, len(stems) - 1)
@@ -176,12 +177,12 @@ class _Search:
         ours = np.vstack([np.roll(ours, turn, axis=1) for turn in range(3)])
         theirs = theirs[:: 1 + 4 * len(theirs) // MOST_SEEDS]
         tries = np.arange(min(MOST_SEEDS // len(theirs), len(ours))) + 1
-        found = KDTree(first.sides_m(ours)).query(second.sides_m(theirs), tries, distance_upper_bound=TRIANGLE_SLACK_M)
+        shapes = _kd_tree(first.sides_m(ours))
+        found = shapes.query(second.sides_m(theirs), tries, distance_upper_bound=TRIANGLE_SLACK_M)
         rows, columns = np.nonzero(np.isfinite(found[0]))
         seeds = np.stack([ours[found[1][rows, columns]], theirs[rows]], axis=2)
-        turn, shift = _rigid(first.places[seeds[..., 0]], second.places[seeds[..., 1]])
         stems = second.around[seeds[:, 0, 1]]
-        places = turn[:, None] * second.places[stems] + shift[:, None]
+        places = fit_level(second.places[seeds[..., 1]], first.places[seeds[..., 0]])(second.places[stems])
         partners = first.nearest(places)
         odds = self._position_odds(partners, places, 0.15**2) * self._diameter_odds(partners, stems, DIAMETER_SDS[1])
         return seeds[np.argsort(-np.log1p(odds).sum(axis=1), kind="stable")]
@@ -206,7 +207,7 @@ class _Search:
         """How far each set of pairs shifts its stems, and how far it surely turns them."""
         ours, theirs = self._first.places[seeds[..., 0]], self._second.places[seeds[..., 1]]
         doubt_rad = POSITION_SDS_M[1] / np.maximum(theirs.std(axis=1), 0.01)
-        return np.abs((ours - theirs).mean(axis=1)), np.abs(np.angle(_rigid(ours, theirs)[0])) - doubt_rad
+        return np.abs((ours - theirs).mean(axis=1)), np.abs(np.angle(fit_level(theirs, ours).turn[:, 0])) - doubt_rad
 
     def _grow_each(self, seeds: np.ndarray, grown: list[_Grown]) -> list[_Grown]:
         """Add the alignments of the first few seeds that lead somewhere new."""
@@ -252,7 +253,7 @@ class _Search:
         at each accuracy, and whether it stands among the pairs."""
         first, second = self._first, self._second
         count = min(NEIGHBOURS, len(pairs))
-        near = pairs[KDTree(_as_xy(second.places[pairs[:, 1]])).query(_as_xy(second.places[stems]), count)[1]]
+        near = pairs[_kd_tree(_as_xy(second.places[pairs[:, 1]])).query(_as_xy(second.places[stems]), count)[1]]
         others = near[..., 1] != stems[:, None]
         count = others.sum(axis=1)
         ours, theirs = first.places[near[..., 0]], second.places[near[..., 1]] - second.places[stems, None]
@@ -304,14 +305,14 @@ class _Search:
     def _agree(self, pairs: np.ndarray, others: np.ndarray) -> bool:
         """Whether two alignments are one where they come closest, as far as drift over the gap allows."""
         ours, theirs = self._first.places, self._second.places
-        gaps_m = KDTree(_as_xy(theirs[pairs[:, 1]])).query(_as_xy(theirs[others[:, 1]]))[0]
+        gaps_m = _kd_tree(_as_xy(theirs[pairs[:, 1]])).query(_as_xy(theirs[others[:, 1]]))[0]
         meeting = theirs[others[np.argmin(gaps_m), 1]]
         pairs, others = (
             some[np.argsort(np.abs(theirs[some[:, 1]] - meeting), kind="stable")[:NEIGHBOURS]]
             for some in (pairs, others)
         )
-        turn, shift = _rigid(ours[pairs[:, 0]], theirs[pairs[:, 1]])
-        miss_m = np.median(np.abs(turn * theirs[others[:, 1]] + shift - ours[others[:, 0]]))
+        moved = fit_level(theirs[pairs[:, 1]], ours[pairs[:, 0]])(theirs[others[:, 1]])
+        miss_m = np.median(np.abs(moved - ours[others[:, 0]]))
         return bool(miss_m < 2 * POSITION_SDS_M[-1] + DRIFT_PER_M * gaps_m.min())
 
 
@@ -327,16 +328,14 @@ def _clashes(new: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     return np.isin(new[:, 0], pairs[:, 0]) | np.isin(new[:, 1], pairs[:, 1])
 
 
-def _rigid(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The turn and shift for which turn * theirs + shift is nearest to ours, along the last axis."""
-    our_middle, their_middle = ours.mean(axis=-1), theirs.mean(axis=-1)
-    product = ((ours - our_middle[..., None]) * (theirs - their_middle[..., None]).conj()).sum(axis=-1)
-    turn = np.exp(1j * np.angle(product))
-    return turn, our_middle - turn * their_middle
-
-
 def _level(points: np.ndarray) -> np.ndarray:
     return points[:, 0] + 1j * points[:, 1]
+
+
+def _kd_tree(points: np.ndarray) -> Any:
+    from scipy.spatial import KDTree  # slow to load, and a walk that never comes back compares no maps
+
+    return KDTree(points)
 
 
 def _as_xy(places: np.ndarray) -> np.ndarray:

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import solve_triangular
-from scipy.ndimage import median_filter
+from numpy.lib.stride_tricks import sliding_window_view
 
 from stemline.core.errors import InputError
+from stemline.forest.level import fit_level
 
 WORST_HEADING_SD_DEG = 5.0
 WORST_MISFIT_M = 15.0
@@ -61,7 +61,8 @@ def fit_track(
     times_s: np.ndarray, path: np.ndarray, fix_times_s: np.ndarray, fixes: np.ndarray, offset_s: float | None = None
 ) -> Fit:
     """Both are in order of time. Without `offset_s`, the shapes say how the two clocks differ."""
-    middle = median_filter(fixes.real, 11, mode="mirror") + 1j * median_filter(fixes.imag, 11, mode="mirror")
+    around = sliding_window_view(np.pad(fixes, 5, mode="reflect"), 11)
+    middle = np.median(around.real, axis=1) + 1j * np.median(around.imag, axis=1)
     sane = np.abs(fixes - middle) < SPIKE_M
     if sane.sum() < FEWEST_FIXES:
         raise InputError(f"The track has under {FEWEST_FIXES} usable fixes. Record one every few seconds.")
@@ -75,19 +76,11 @@ def fit_track(
     return fit
 
 
-def _rigid(on_map: np.ndarray, on_ground: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Both centres, the turn and the residuals, by weighted least squares along the last axis."""
-    weights = weights / weights.sum(axis=-1, keepdims=True)
-    map_centre, ground_centre = (np.sum(weights * side, axis=-1, keepdims=True) for side in (on_map, on_ground))
-    here, there = on_map - map_centre, on_ground - ground_centre
-    turn = np.exp(1j * np.angle(np.sum(weights * here.conj() * there, axis=-1, keepdims=True)))
-    return map_centre, ground_centre, turn, there - turn * here
-
-
 def _fit_used(on_map: np.ndarray, on_ground: np.ndarray, used: np.ndarray) -> Fit:
-    *pose, residuals = _rigid(on_map, on_ground, used)
+    pose = fit_level(on_map, on_ground, used)
+    residuals = on_ground - pose(on_map)
     sd_m = max(np.linalg.norm(residuals[used]) / np.sqrt(2 * used.sum() - 3), LEAST_SD_M)
-    lever_m = max(float(np.linalg.norm(on_map[used] - pose[0])), 1e-6)
+    lever_m = max(float(np.linalg.norm(on_map[used] - pose.source_centre)), 1e-6)
     map_centre, ground_centre, turn = (part.item() for part in pose)
     return Fit(map_centre, ground_centre, turn, float(np.degrees(sd_m / lever_m)), np.abs(residuals), used)
 
@@ -166,12 +159,13 @@ def _robust(on_map: np.ndarray, on_ground: np.ndarray, counted: np.ndarray) -> t
     """Misfit, turn, shift and residuals under Student's t with 2 degrees of freedom, by reweighting."""
     weights = shares = counted / counted.sum(axis=-1, keepdims=True)
     for _ in range(8):
-        map_centre, ground_centre, turn, residuals = _rigid(on_map, on_ground, weights)
+        pose = fit_level(on_map, on_ground, weights)
+        residuals = on_ground - pose(on_map)
         squares = residuals.real**2 + residuals.imag**2
         variance = np.average(squares, axis=-1, weights=weights, keepdims=True) + LEAST_SD_M**2
         weights = shares / (1 + squares / variance)
     misfit = np.log(variance) + 2 * np.sum(shares * np.log1p(squares / variance), axis=-1, keepdims=True)
-    return misfit, turn, ground_centre - turn * map_centre, residuals
+    return misfit, pose.turn, pose.shift, residuals
 
 
 def _wander(times_s: np.ndarray, on_map: np.ndarray, on_ground: np.ndarray) -> tuple[float, float]:
@@ -190,7 +184,7 @@ def _wander(times_s: np.ndarray, on_map: np.ndarray, on_ground: np.ndarray) -> t
     for jitter in (1, 0.8, 0.5, 0.2, 0.1, 0.03, 0.01, 0.001):
         correlation = jitter * np.eye(count) + (1 - jitter) * lasting
         root = np.linalg.cholesky(correlation)
-        white = solve_triangular(root, np.column_stack([design, on_ground - on_ground.mean()]), lower=True)
+        white = np.linalg.solve(root, np.column_stack([design, on_ground - on_ground.mean()]))
         pivots = np.abs(np.diag(np.linalg.qr(white, mode="r"))) ** 2
         variance = pivots[2] / (count - 2) + 1e-12
         cost = (count - 2) * np.log(variance) + 2 * np.log(np.diag(root)).sum() + np.log(pivots[:2]).sum()

@@ -6,7 +6,6 @@ keyframe also shows the far ones, each on a sharp bearing at a vague range, and 
 
 import numpy as np
 import shapely
-from scipy.special import logsumexp
 
 from stemline.core.compute import kernel
 from stemline.core.pose import Pose
@@ -61,7 +60,7 @@ def resect(
     turn = Pose.from_rotvec([0, 0, turns[best]])
     moved = turn @ (shown[:, :3] - eye_m) + eye_m + np.append(shifts[best], 0)
     among = shapely.contains_xy(shapely.multipoints(mapped[:, :2]).convex_hull.buffer(1), moved[:, :2])
-    evidence = logsumexp(scores[here]) + np.count_nonzero(among) * np.log(1 - MAPPED_SHARE)
+    evidence = np.logaddexp.reduce(scores[here]) + np.count_nonzero(among) * np.log(1 - MAPPED_SHARE)
     if len(pairs) < FEWEST_PAIRS or evidence < LEAST_EVIDENCE:
         return None
     rise_m = np.median(mapped[pairs[:, 0], 2] - shown[pairs[:, 1], 2])

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtrit
 
 FEWEST_TREES = 3
 TAPE_SD_CM = 0.2
@@ -31,6 +30,8 @@ def check_scale(taped_cm: np.ndarray, measured_cm: np.ndarray) -> TapeCheck | No
     taped, measured = taped_cm[rows[agree]], measured_cm[rows[agree]]
     if len(taped) < FEWEST_TREES:
         return None
+    from scipy.special import stdtrit  # slow to load, and most surveys have no taped tree
+
     ratio = taped.sum() / measured.sum()
     sd_cm = max(np.std(taped - ratio * measured, ddof=1), TAPE_SD_CM)
     half = stdtrit(len(taped) - 1, 0.975) * sd_cm * np.sqrt(len(taped)) / measured.sum()

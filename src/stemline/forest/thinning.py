@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 import shapely
-from scipy.spatial import KDTree
 
 from stemline.core.errors import InputError
 from stemline.forest.neighbours import Neighbours
@@ -134,11 +133,13 @@ class _Plot:
         return rivals
 
     def _too_close(self) -> int:
-        stays = ~self.cut & self.trees.placed
-        if not self.prescription.spacing_m or not stays.any():
+        if not self.prescription.spacing_m:
             return 0
-        gaps_m = KDTree(self.trees.xy_m[stays]).query(self.trees.xy_m[stays], k=[2])[0][:, 0]
-        return int(np.sum((gaps_m < self.prescription.spacing_m - 1e-9) & (self.amounts[stays] > 0)))
+        staying, xy = Neighbours(self.prescription.spacing_m), self.trees.xy_m.tolist()
+        for row in np.flatnonzero(~self.cut).tolist():
+            staying.add(row, *xy[row])
+        counted = np.flatnonzero(~self.cut & (self.amounts > 0)).tolist()
+        return sum(any(other != row for other in staying.near(*xy[row])) for row in counted)
 
 
 def _treated_area(trees: TreeList, area: Area, boundary: shapely.Geometry | None) -> Area:
