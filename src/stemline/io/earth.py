@@ -1,5 +1,6 @@
 """Where a map lies on the earth, and the coordinate systems that say so."""
 
+from functools import cache
 from importlib import import_module
 from typing import Any
 
@@ -72,6 +73,7 @@ def gis(module: str) -> Any:
         raise missing_extra("GIS files and maps on the earth need pyproj and pyogrio", "gis") from None
 
 
+@cache
 def open_crs(name: str) -> Any:
     pyproj = gis("pyproj")
     try:
@@ -82,6 +84,14 @@ def open_crs(name: str) -> Any:
     except pyproj.exceptions.ProjError:
         pass
     raise InputError(f"{name!r} is no known horizontal coordinate system. Give --crs a code such as EPSG:25832.")
+
+
+def oldest_wkt(crs: Any) -> str:
+    """Version 1, which a GeoPackage should hold, but for the few projections that only version 2 can describe."""
+    try:
+        return crs.to_wkt("WKT1_GDAL")
+    except gis("pyproj").exceptions.CRSError:
+        return crs.to_wkt()
 
 
 def convert(points: np.ndarray, source: str, target: str) -> np.ndarray:

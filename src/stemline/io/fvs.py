@@ -1,16 +1,16 @@
 """An input database for the Forest Vegetation Simulator: SQLite, in inches and acres."""
 
 import re
-import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable
-from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from stemline.forest.stand import Stand
+from stemline.forest.tree_list import rows_by_group
+from stemline.io.databases import insert, new_database
 from stemline.io.earth import Placement
 from stemline.io.units import ACRE_HA, INCH_CM
 
@@ -47,12 +47,11 @@ def write_fvs(
     name, trees = re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_")[:20] or "stand", stand.trees
     where = (placement.latitude_deg, placement.longitude_deg) if placement else (None, None)
     ids = _whole_numbers(trees.tree_id.tolist())
-    with closing(sqlite3.connect(path)) as database, database:
-        database.executescript(SCHEMA)
-        for plot, area_m2 in enumerate(stand.area_m2):
+    with new_database(path, SCHEMA) as database:
+        for plot, rows in enumerate(rows_by_group(stand.plot, len(stand.plots))):
             stand_id = f"{name}_{plot + 1}" if len(stand.plots) > 1 else name
-            design = (stand_id, stand_id, variant, "All_Stands", *where, -1, 1, 999, 1, area_m2 / 1e4 / ACRE_HA)
-            database.execute("INSERT INTO FVS_StandInit VALUES (?,?,?,?,?,?,?,?,?,?,?)", design)
+            design = (-1, 1, 999, 1, stand.area_m2[plot] / 1e4 / ACRE_HA)
+            insert(database, "FVS_StandInit", [(stand_id, stand_id, variant, "All_Stands", *where, *design)])
             records = [
                 _Record(
                     ids[row],
@@ -62,10 +61,9 @@ def write_fvs(
                     round(stand.diameters.dbh_cm[row] / INCH_CM, 3),
                     None if cut is None else CUT if cut[row] else LEAVE,
                 )
-                for row in np.flatnonzero((stand.plot == plot) & (stand.stems_per_ha > 0))
+                for row in rows[stand.stems_per_ha[rows] > 0]
             ]
-            rows = ((stand_id, stand_id, 1, *record) for record in _few_enough(records))
-            database.executemany("INSERT INTO FVS_TreeInit VALUES (?,?,?,?,?,?,?,?,?)", rows)
+            insert(database, "FVS_TreeInit", ((stand_id, stand_id, 1, *record) for record in _few_enough(records)))
 
 
 def _whole_numbers(names: list[str]) -> list[int]:

@@ -1,53 +1,32 @@
-"""A map's layers as GeoPackage and as GeoJSON."""
+"""A map's layers, which are given in its own frame, as GeoPackage and as GeoJSON."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import shapely
 from shapely.ops import orient
 
-from stemline.io.earth import WGS84, Placement, convert, gis, open_crs
+from stemline.io.earth import WGS84, Placement, convert, oldest_wkt, open_crs
+from stemline.io.geopackage import Layer, System, write_layers
 
 LOCAL_CRS = 'LOCAL_CS["stemline map",LOCAL_DATUM["first camera",32767],UNIT["metre",1],AXIS["x",EAST],AXIS["y",NORTH]]'
-LAST_CHANGE = "1970-01-01T00:00:00.000Z"  # in place of the time of writing, so that equal maps are equal files
-
-
-@dataclass(frozen=True)
-class Layer:
-    """Shapely geometries in the map's frame, None for a feature without a place. NaN or None is an empty field."""
-
-    name: str
-    kind: str
-    geometries: np.ndarray
-    fields: Mapping[str, np.ndarray]
 
 
 def write_geopackage(path: Path, layers: Sequence[Layer], placement: Placement | None, crs: str | None) -> None:
     """In `crs` or else the map's UTM zone; in a local system of metres if the map is not placed."""
-    pyogrio, wkt = gis("pyogrio"), LOCAL_CRS
-    move: Callable[[np.ndarray], np.ndarray] = np.asarray
-    if placement:
-        target = crs or placement.utm_zone()
-        wkt, move = open_crs(target).to_wkt(), lambda xy: convert(placement.as_degrees(xy), WGS84, target)
-    pyogrio.set_gdal_config_options({"OGR_CURRENT_DATE": LAST_CHANGE})
-    try:
-        for layer in layers:
-            pyogrio.raw.write(
-                str(path),
-                shapely.to_wkb(shapely.transform(layer.geometries, move)),
-                list(layer.fields.values()),
-                list(layer.fields),
-                layer=layer.name,
-                driver="GPKG",
-                geometry_type=layer.kind,
-                crs=wkt,
-                dataset_options={"VERSION": "1.2"},  # older GIS programs warn about later ones
-            )
-    finally:
-        pyogrio.set_gdal_config_options({"OGR_CURRENT_DATE": None})
+    if placement is None:
+        return write_layers(path, layers, System("stemline map", None, LOCAL_CRS))
+    system = open_crs(target := crs or placement.utm_zone())
+
+    def move(xy_m: np.ndarray) -> np.ndarray:
+        return convert(placement.as_degrees(xy_m), WGS84, target)
+
+    moved = [replace(layer, geometries=shapely.transform(layer.geometries, move)) for layer in layers]
+    write_layers(path, moved, System(system.name, system.to_epsg(min_confidence=100), oldest_wkt(system)))
 
 
 def write_geojson(path: Path, layer: Layer, placement: Placement) -> None:
@@ -63,5 +42,5 @@ def write_geojson(path: Path, layer: Layer, placement: Placement) -> None:
 
 
 def _properties(layer: Layer, row: tuple) -> str:
-    values = (None if isinstance(value, float) and np.isnan(value) else value for value in row)
+    values = (None if isinstance(value, float) and math.isnan(value) else value for value in row)
     return json.dumps(dict(zip(layer.fields, values, strict=True)), ensure_ascii=False, allow_nan=False)
