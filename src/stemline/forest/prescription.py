@@ -9,7 +9,7 @@ from pydantic import ConfigDict, Field, field_serializer, field_validator
 from stemline.core.errors import InputError
 from stemline.core.settings import Settings
 from stemline.forest.stand import covers
-from stemline.forest.tree_list import TreeList, basal_area_m2
+from stemline.forest.tree_list import TreeList, basal_area_m2, label_key
 
 NOT_MEASURED, SPECIES_NOT_KNOWN = "its diameter was not measured", "its species is not known, and may be one to keep"
 OUTSIDE_BOUNDARY = "outside the boundary"
@@ -66,11 +66,11 @@ class Prescription(Settings):
 
     def protections(self, trees: TreeList) -> np.ndarray:
         """Why each tree may not be cut; empty if it may."""
-        kept = {species_key(name) for name in self.keep_species}
+        kept = {label_key(name) for name in self.keep_species}
         rules = {
             OUTSIDE_BOUNDARY: self.boundary is not None and trees.placed & ~covers(self.boundary, trees.xy_m),
             "it has no position, and may be outside the boundary": self.boundary is not None and ~trees.placed,
-            "a species to keep": bool(kept) and np.array([species_key(name) in kept for name in trees.species], bool),
+            "a species to keep": bool(kept) and np.array([label_key(name) in kept for name in trees.species], bool),
             NOT_MEASURED: np.isnan(trees.dbh_cm),
             "under the smallest diameter to cut": trees.dbh_cm < self.min_cut_dbh_cm - 1e-9,
             "over the largest diameter to cut": trees.dbh_cm > (self.max_cut_dbh_cm or np.inf) + 1e-9,
@@ -80,7 +80,3 @@ class Prescription(Settings):
         for reason, holds in reversed(rules.items()):
             reasons[holds] = reason
         return reasons
-
-
-def species_key(name: str) -> str:
-    return " ".join(name.casefold().split())

@@ -3,6 +3,7 @@
 import numpy as np
 
 from stemline.core.pose import Pose
+from stemline.forest.cells import one_a_square_metre
 from stemline.forest.ground import CELL_M, SIDE_CELLS
 from stemline.forest.stem_map import InView
 
@@ -35,9 +36,3 @@ class Terrain:
     def points(self, trajectory: list[Pose]) -> np.ndarray:
         placed = (trajectory[frame] @ np.frombuffer(seen, np.float32).reshape(-1, 3) for frame, seen in self._samples)
         return one_a_square_metre(np.concatenate([np.zeros((0, 3)), *placed]))
-
-
-def one_a_square_metre(points_m: np.ndarray) -> np.ndarray:
-    """The mean of the (N, 3) points in each."""
-    _, cell, counts = np.unique(np.floor(points_m[:, :2]), axis=0, return_inverse=True, return_counts=True)
-    return np.column_stack([np.bincount(cell.ravel(), column) for column in points_m.T]) / counts[:, None]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from stemline.detector.network import UNKNOWN
+from stemline.detector.species import UNKNOWN
 from stemline.forest.trees import Tree
 
 
@@ -70,6 +70,11 @@ class TreeList:
 
 def basal_area_m2(dbh_cm: Any) -> Any:
     return np.pi * (dbh_cm / 200) ** 2
+
+
+def label_key(name: str) -> str:
+    """Names of species or plots that differ only in case or spacing are one."""
+    return " ".join(name.casefold().split())
 
 
 def numbered(labels: np.ndarray) -> tuple[list[str], np.ndarray]:

@@ -2,12 +2,13 @@
 
 import csv
 import io
+import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import islice
+from functools import cached_property, lru_cache
+from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 BLANKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "-", "\u2013", "."})
 SUMMARIES = frozenset({"total", "totals", "subtotal", "grand total", "sum", "mean", "average", "summe", "mittelwert"})
 
+USUAL = re.compile(r"-?[0-9]{1,12}(?:\.[0-9]+)?")  # most cells, which need no more thought
 GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([ ,.'])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")  # 1.234,5
 TWO_FACED = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")  # 1,234
 FRACTION = re.compile(r"[-+]?\d*([.,])\d+")
@@ -33,25 +35,32 @@ Row = tuple[int, list[Any]]  # its line, and its cells: text, or a workbook's nu
 
 
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
+    _write_rows(path, columns, ([as_cell(row[name]) for name in columns] for row in rows))
+
+
+def write_columns(path: Path, columns: Mapping[str, np.ndarray], decimals: Mapping[str, int] | None = None) -> None:
+    """`decimals` are for the columns that need other than three."""
+    cells = (map(as_cell, one.tolist(), repeat((decimals or {}).get(name, 3))) for name, one in columns.items())
+    _write_rows(path, columns, zip(*cells, strict=True))
+
+
+def _write_rows(path: Path, header: Iterable[str], rows: Iterable[Iterable[Any]]) -> None:
     with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(columns)
-        writer.writerows([as_cell(row[name]) for name in columns] for row in rows)
+        csv.writer(file, lineterminator="\n").writerows(chain([header], rows))
 
 
-def as_cell(value: Any) -> Any:
-    """Numbers get three decimals. Text that a spreadsheet would run as a formula gets an apostrophe."""
-    if isinstance(value, str) and value.startswith(FORMULA_STARTS):
-        return f"'{value}"
+def as_cell(value: Any, decimals: int = 3) -> Any:
+    """Text that a spreadsheet would run as a formula gets an apostrophe."""
     if isinstance(value, float):
-        return "" if np.isnan(value) else f"{value:.3f}"
-    return value
+        return "" if math.isnan(value) else f"{value:.{decimals}f}"
+    return f"'{value}" if isinstance(value, str) and value.startswith(FORMULA_STARTS) else value
 
 
-def words(name: str) -> list[str]:
+@lru_cache
+def words(name: str) -> tuple[str, ...]:
     """What counts in a column's name: `Plot area (m²)` is plot, area, m2."""
     plain = unicodedata.normalize("NFKD", name[:200]).casefold().replace('"', " in").replace("^", "")
-    return re.findall(r"[^\W_]+", "".join(letter for letter in plain if not unicodedata.combining(letter)))
+    return tuple(re.findall(r"[^\W_]+", "".join(letter for letter in plain if not unicodedata.combining(letter))))
 
 
 @dataclass(frozen=True)
@@ -81,8 +90,8 @@ class Table:
 
     def _number(self, row: int, column: int, decimal_marks: str) -> float:
         cell = self.rows[row][column]
-        if isinstance(cell, float):
-            return cell
+        if isinstance(cell, float) or ("." in decimal_marks and USUAL.fullmatch(cell)):
+            return float(cell)
         if cell.casefold() in BLANKS:
             return np.nan
         cell = cell.replace("\u2212", "-").replace("\xa0", " ").replace("\u202f", " ")
@@ -109,7 +118,7 @@ class Table:
 def _text(cell: Any) -> str:
     if isinstance(cell, float):
         return f"{cell:.15g}"
-    return cell[1:] if cell.startswith("'") and cell[1:].startswith(FORMULA_STARTS) else cell
+    return cell[1:] if cell[:1] == "'" and cell[1:].startswith(FORMULA_STARTS) else cell
 
 
 def read_table(path: Path, is_header: Callable[[list[str]], bool], wanted: str, sheet: str | None = None) -> Table:
@@ -140,19 +149,20 @@ def _find_header(rows: Iterator[Row], is_header: Callable[[list[str]], bool]) ->
 def _fill(table: Table, rows: Iterator[Row], is_header: Callable[[list[str]], bool]) -> Table:
     path, header, width, delimiter = table.path, table.header, len(table.header), table.delimiter
     for line, cells in rows:
-        filled = [cell for cell in cells if cell != ""]
-        if not filled:
+        first = next((cell for cell in cells if cell != ""), None)
+        if first is None:
             continue
         if not table.rows and is_header(names := list(map(_text, cells))):  # the row above was a title, such as "DBH"
             header[:], width = names, len(names)
             continue
-        if any(cell != "" for cell in cells[width:]) or (delimiter == "," and len(cells) > width):
-            raise InputError(f"{path}, line {line} has more cells than the header. Is a decimal comma unquoted?")
-        cells = cells[:width] + [""] * (width - len(cells))
-        if not table.rows and all("".join(words(_text(cell))) in SYMBOLS for cell in filled):
+        if len(cells) != width:
+            if any(cell != "" for cell in cells[width:]) or (delimiter == "," and len(cells) > width):
+                raise InputError(f"{path}, line {line} has more cells than the header. Is a decimal comma unquoted?")
+            cells = cells[:width] + [""] * (width - len(cells))
+        if not table.rows and all("".join(words(_text(cell))) in SYMBOLS for cell in cells if cell != ""):
             header[:] = [f"{name} {unit}".strip() for name, unit in zip(header, cells, strict=True)]
-        elif _text(filled[0]).casefold().rstrip(":") in SUMMARIES:
-            table.notes.append(f"Line {line} of {path.name}, {filled[0]!r}, is taken for a summary and left out.")
+        elif _text(first).casefold().rstrip(":") in SUMMARIES:
+            table.notes.append(f"Line {line} of {path.name}, {first!r}, is taken for a summary and left out.")
         else:
             table.lines.append(line)
             table.rows.append(cells)
@@ -175,7 +185,7 @@ def _text_rows(path: Path, text: str, delimiter: str) -> Iterator[Row]:
         for cells in reader:
             if reader.line_num > line and any(_holds_rows(cell, delimiter, len(cells)) for cell in cells):
                 raise csv.Error
-            yield line, [cell.strip() for cell in cells]
+            yield line, list(map(str.strip, cells))
             line = reader.line_num + 1
     except csv.Error:
         raise InputError(f"{path}, line {line}: a quotation mark is opened and never closed. Remove it.") from None

@@ -1,7 +1,8 @@
 """Tree lists: a survey's trees.csv, or whatever a forester saved. docs/stand.md has the rules."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from functools import cache
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -9,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from stemline.core.errors import InputError
-from stemline.detector.network import UNKNOWN
-from stemline.forest.tree_list import TreeList, numbered, rows_by_group
+from stemline.detector.species import UNKNOWN
+from stemline.forest.tree_list import TreeList, label_key, numbered
 from stemline.forest.trees import Tree
 from stemline.io.columns import ABOVE_PLOTS, ROLES, candidates, find_columns
 from stemline.io.coordinates import Coordinates
@@ -89,6 +90,7 @@ class _Reader:
     def __init__(self, table: Table, form: ListFormat) -> None:
         self.table, self.form, self.size = table, form, len(table.rows)
         self.columns = find_columns(table.header, form.columns, table.path)
+        self.texts = cache(self._texts)
 
     def read(self) -> TreeFile:
         table, form = self.table, self.form
@@ -135,7 +137,7 @@ class _Reader:
             )
         return TreeFile(trees, table, coordinates, no_positions, bool(placed.any()), is_survey, any(ids), doubt)
 
-    def texts(self, role: str) -> list[str]:
+    def _texts(self, role: str) -> list[str]:
         if role not in self.columns:
             return [""] * self.size
         return ["" if text.casefold() in BLANKS else text for text in self.table.texts(self.columns[role].place)]
@@ -143,7 +145,8 @@ class _Reader:
     def labels(self, role: str) -> list[str]:
         """Names that differ only in case or spacing get their first spelling."""
         first: dict[str, str] = {}
-        return [first.setdefault(" ".join(text.casefold().split()), text) for text in self.texts(role)]
+        spelt = {text: first.setdefault(label_key(text), text) for text in dict.fromkeys(self.texts(role))}
+        return [spelt[text] for text in self.texts(role)]
 
     def numbers(self, role: str) -> np.ndarray:
         if role not in self.columns:
@@ -219,10 +222,10 @@ class _Reader:
         areas = self.amounts("area", self.unit_size("area", AREA_M2, "area"))
         self.refuse(areas == 0, "area", "A plot needs an area above 0.")
         names, index = numbered(np.array(plot, object))
-        for rows in rows_by_group(index, len(names)):
-            if len(given := np.unique(areas[rows][np.isfinite(areas[rows])])) == 1:
-                areas[rows] = given[0]
-        return areas
+        least, most = np.full((2, len(names)), np.nan)
+        np.fmin.at(least, index, areas)
+        np.fmax.at(most, index, areas)
+        return np.where((least == most)[index], least[index], areas)
 
     def hidden_plots(self, ids: list[str]) -> str:
         """Numbers that start again, or that many rows share, betray plots. A fork shares one in adjacent rows."""
@@ -239,8 +242,8 @@ class _Reader:
     def states(self) -> tuple[np.ndarray, np.ndarray]:
         """Dead, and removed."""
 
-        def among(role: str, codes: Iterable[str]) -> np.ndarray:
-            return np.isin(np.array([text.casefold() for text in self.texts(role)], str), list(codes))
+        def among(role: str, codes: Container[str]) -> np.ndarray:
+            return np.array([text.casefold() in codes for text in self.texts(role)], bool)
 
         def check(role: str, known: set[str]) -> None:
             if role in self.columns:
@@ -248,11 +251,11 @@ class _Reader:
                 mend = f"Say which values mean dead with --dead {name}=A,B, or ignore the column with --column {role}="
                 self.refuse(~among(role, known | {""}), role, mend)
 
-        if codes := [code.casefold() for code in self.form.dead_codes]:
+        if codes := {code.casefold() for code in self.form.dead_codes}:
             dead = among("dead", codes)
             if not dead.any():
                 self.table.notes.append(f"No row has {' or '.join(self.form.dead_codes)}, so none is taken for dead.")
-            return dead | among("status", DEAD), among("dead", REMOVED - set(codes)) | among("status", REMOVED)
+            return dead | among("status", DEAD), among("dead", REMOVED - codes) | among("status", REMOVED)
         check("dead", YES | NO | DEAD | LIVE)
         check("alive", YES | NO | DEAD | LIVE)
         if len(set(self.labels("status"))) > 1:  # what all rows share sets none apart

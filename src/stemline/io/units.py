@@ -1,6 +1,7 @@
 """Units as foresters write them."""
 
 import re
+from functools import cache
 from typing import NamedTuple
 
 from stemline.core.errors import InputError
@@ -43,6 +44,7 @@ class Named(NamedTuple):
     size: float  # of its unit, in the metric one
 
 
+@cache
 def in_system(metric_name: str, imperial: bool) -> Named:
     """`dbh_cm` is `dbh_in`, of size 2.54."""
     for metric, ending, size in IMPERIAL_ENDINGS if imperial else ():

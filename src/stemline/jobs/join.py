@@ -11,17 +11,17 @@ import shapely
 
 from stemline.core.errors import InputError, OutputError
 from stemline.core.pose import Pose
-from stemline.detector.network import UNKNOWN
+from stemline.detector.species import UNKNOWN
+from stemline.forest.cells import one_a_square_metre
 from stemline.forest.joining import SHARED_ERROR, Bend, fuse, scale_mismatch
 from stemline.forest.patterns import align_maps
-from stemline.forest.terrain import one_a_square_metre
 from stemline.forest.thinning import CUT, Mark
 from stemline.io.areas import SEEN_AREA_FILE, write_seen_area
 from stemline.io.files import results_folder
 from stemline.io.portraits import read_portraits, write_portraits
 from stemline.io.prescriptions import MARKS_FILE, read_shown_marks, write_shown_marks
 from stemline.io.sequences import write_trajectory
-from stemline.io.tables import write_table
+from stemline.io.tables import write_columns
 from stemline.io.terrain import read_terrain, write_terrain
 from stemline.io.tree_lists import TREES_FILE
 from stemline.jobs.placing import Placed
@@ -65,8 +65,7 @@ def join_surveys(first_path: Path, second_path: Path, out: Path, overwrite: bool
     columns, disputes = _merged(first, second, pairs, bend)
     joined = {"surveys": [str(first_path), str(second_path)], "shared_trees": len(pairs), "rms_m": round(bend.rms_m, 3)}
     with results_folder(out, RESULTS, overwrite) as folder:
-        rows = zip(*(cells.tolist() for cells in columns.values()), strict=True)
-        write_table(folder / TREES_FILE, list(columns), (dict(zip(columns, row, strict=True)) for row in rows))
+        write_columns(folder / TREES_FILE, columns)
         frames = _write_ground(folder, first, second, bend)
         new_ids = dict(zip(columns["second_id"], columns["tree_id"], strict=True))
         _write_pictures(folder, first, second, bend, new_ids)

@@ -1,5 +1,6 @@
 """From a tree list or a survey's folder to its stand table."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,7 +13,7 @@ from stemline.forest.stand import Area, Stand, has_own_ground, lay_out
 from stemline.forest.stand_table import StandRow, stand_table
 from stemline.io.areas import SEEN_AREA_FILE, plot_circle, read_polygon, read_seen_area
 from stemline.io.files import MALFORMED, read_json
-from stemline.io.tables import write_table
+from stemline.io.tables import write_columns
 from stemline.io.tree_lists import ListFormat, TreeFile, read_tree_list
 from stemline.io.units import INCH_CM, in_system
 
@@ -89,9 +90,11 @@ def tabulate(stand: Stand, imperial: bool = False, class_width_cm: float | None 
 
 def write_stand(folder: Path, rows: Sequence[StandRow], imperial: bool = False) -> None:
     """stand.csv, straight into `folder`. Small plots' areas get more decimals than other numbers."""
-    table = records([row._asdict() for row in rows], imperial)
-    area = in_system("area_ha", imperial).name
-    write_table(folder / STAND_FILE, list(table[0]), (row | {area: row[area] and f"{row[area]:.6f}"} for row in table))
+    columns = {}
+    for metric_name, cells in zip(StandRow._fields, zip(*rows, strict=True), strict=True):
+        name, size = in_system(metric_name, imperial)
+        columns[name] = np.divide(cells, size) if isinstance(cells[0], float) else np.array(cells, object)
+    write_columns(folder / STAND_FILE, columns, {in_system("area_ha", imperial).name: 6})
 
 
 def records(rows: Sequence[Mapping[str, Any]], imperial: bool) -> list[dict[str, Any]]:
@@ -99,7 +102,7 @@ def records(rows: Sequence[Mapping[str, Any]], imperial: bool) -> list[dict[str,
     columns = {name: in_system(name, imperial) for name in (rows[0] if rows else ())}
 
     def convert(value: Any, size: float) -> Any:
-        return value if not isinstance(value, float) else None if np.isnan(value) else value / size
+        return value if not isinstance(value, float) else None if math.isnan(value) else value / size
 
     return [{name: convert(row[metric], size) for metric, (name, size) in columns.items()} for row in rows]
 

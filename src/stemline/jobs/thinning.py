@@ -1,6 +1,5 @@
 """From a tree list and a prescription to a cut and leave list."""
 
-from decimal import Decimal
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -8,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from stemline.core.errors import InputError
-from stemline.forest.prescription import Prescription, species_key
+from stemline.forest.prescription import Prescription
 from stemline.forest.stand_table import totals
 from stemline.forest.thinning import Mark, Thinning, thin
-from stemline.forest.tree_list import TreeList
+from stemline.forest.tree_list import TreeList, label_key
 from stemline.io.coordinates import Coordinates
 from stemline.io.images import write_image
 from stemline.io.prescriptions import MARKS_FILE, read_shown_marks
-from stemline.io.tables import write_table
+from stemline.io.tables import write_columns
 from stemline.io.units import in_system
 from stemline.jobs.stand import Inventory, records
 from stemline.views.plan import draw_thinning
@@ -36,13 +35,11 @@ def thin_inventory(inventory: Inventory, prescription: Prescription, keep_shown:
 
 def check_species(trees: TreeList, prescription: Prescription) -> list[str]:
     """A misspelt species to keep would be cut. Gives notes on those that seem just to be absent."""
-    listed = {species_key(name): name for name in set(trees.species.tolist()) if name}
-    absent = [name for name in prescription.keep_species if species_key(name) not in listed]
-    others = sorted(listed.keys() - set(map(species_key, prescription.keep_species)))
+    listed = {label_key(name): name for name in set(trees.species.tolist()) if name}
+    absent = [name for name in prescription.keep_species if label_key(name) not in listed]
+    others = sorted(listed.keys() - set(map(label_key, prescription.keep_species)))
     for name in absent:
-        alike = [key for key in others if species_key(name) in key] or get_close_matches(
-            species_key(name), others, 5, 0.8
-        )
+        alike = [key for key in others if label_key(name) in key] or get_close_matches(label_key(name), others, 5, 0.8)
         if alike or (listed and len(absent) == len(prescription.keep_species)):
             names = ", ".join(listed[key] for key in (alike or others)[:20])
             raise InputError(
@@ -57,17 +54,11 @@ def write_thinning(
     """thinning.csv, straight into `folder`. Positions are in the list's own `coordinates`, and otherwise in metres."""
     stand, trees, coordinates = thinning.before, thinning.before.trees, coordinates or Coordinates()
     names = ("lon", "lat") if coordinates.unit == "deg" else (f"x_{coordinates.unit}", f"y_{coordinates.unit}")
-    places = 8 if coordinates.unit == "deg" else 3
     dbh, per_area = in_system("dbh_cm", imperial), in_system("stems_per_ha", imperial)
     columns = {
         "plot": trees.plot,
         "tree_id": trees.tree_id,
-        **{
-            name: np.array(
-                [Decimal(f"{value:.{places}f}") if np.isfinite(value) else None for value in values.tolist()]
-            )
-            for name, values in zip(names, coordinates.from_metres(trees.xy_m).T, strict=True)
-        },
+        **dict(zip(names, coordinates.from_metres(trees.xy_m).T, strict=True)),
         "species": trees.species,
         dbh.name: stand.diameters.dbh_cm / dbh.size,
         "imputed": stand.diameters.imputed.astype(int),
@@ -76,8 +67,7 @@ def write_thinning(
         "mark": thinning.marks,
         "reason": thinning.reasons,
     }
-    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
-    write_table(folder / THINNING_FILE, list(columns), (dict(zip(columns, row, strict=True)) for row in rows))
+    write_columns(folder / THINNING_FILE, columns, {"lon": 8, "lat": 8})
 
 
 def write_thinning_map(folder: Path, thinning: Thinning) -> None:

@@ -1,9 +1,8 @@
 """Stand tables in words."""
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import groupby
-
-import numpy as np
 
 from stemline.forest.stand_table import StandRow
 from stemline.io.units import in_system
@@ -22,7 +21,7 @@ class Units:
         return UNIT_NAMES.get(ending, ending)
 
     def number(self, value: float, kind: str, form: str = ".1f") -> str:
-        return "-" if np.isnan(value) else format(value / in_system(f"_{kind}", self._imperial).size, form)
+        return "-" if math.isnan(value) else format(value / in_system(f"_{kind}", self._imperial).size, form)
 
     def __call__(self, value: float, kind: str, form: str = ".1f") -> str:
         return f"{self.number(value, kind, form)} {self.name(kind)}"
@@ -38,7 +37,7 @@ def stand_text(rows: Sequence[StandRow], left_out: Mapping[str, int], min_dbh_cm
 
 def ground_text(total: StandRow, units: Units) -> str:
     plot = f"Plot {total.plot}. " if total.plot else ""
-    size = "" if np.isnan(total.area_ha) else f"{units(total.area_ha, 'ha', '.4f')}, "
+    size = "" if math.isnan(total.area_ha) else f"{units(total.area_ha, 'ha', '.4f')}, "
     text = f"{plot}Area: {size}{total.area_source}."
     if total.seen_percent < 99.95:
         text += f" Only {total.seen_percent:.1f}% of it was seen, and that part stands for the rest."
