@@ -1,17 +1,19 @@
 """The options of the commands that read tree lists."""
 
+import inspect
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from stemline.cli.options import Command
 from stemline.core.errors import InputError
 from stemline.io.units import AREA_M2, DIAMETER_CM, quantity
 
 if TYPE_CHECKING:
     from stemline.io.tree_lists import ListFormat
-    from stemline.jobs.stand import StandRequest
+    from stemline.jobs.stand import Inventory
 
 
 class Blank(StrEnum):
@@ -62,13 +64,37 @@ def list_format(column: list[str] | None, dead: str | None = None, **others: Any
     return ListFormat(columns, dead_codes=codes, **others)
 
 
-def stand_request(
-    form: "ListFormat", area: str | None, circle: str | None, polygon: Path | None, min_dbh: str | None
-) -> "StandRequest":
-    from stemline.jobs.stand import StandRequest
+def open_list(
+    trees: Path,
+    *,
+    min_dbh: MinDbh = None,
+    area: AreaSize = None,
+    circle: Circle = None,
+    polygon: Polygon = None,
+    column: Columns = None,
+    dbh_unit: DbhUnit = None,
+    xy_unit: XyUnit = None,
+    area_unit: AreaUnit = None,
+    expansion_unit: ExpansionUnit = None,
+    dead: Dead = None,
+    blank_dbh: BlankDbh = None,
+    sheet: Sheet = None,
+) -> "Inventory":
+    from stemline.jobs.stand import StandRequest, open_inventory
 
+    units = {"dbh_unit": dbh_unit, "xy_unit": xy_unit, "area_unit": area_unit, "expansion_unit": expansion_unit}
+    form = list_format(column, dead, blank_dbh=blank_dbh, sheet=sheet, **units)
     area_m2 = optional_quantity(area, AREA_M2, "--area")
-    return StandRequest(form, area_m2, circle, polygon, optional_quantity(min_dbh, DIAMETER_CM, "--min-dbh"))
+    min_dbh_cm = optional_quantity(min_dbh, DIAMETER_CM, "--min-dbh")
+    return open_inventory(trees, StandRequest(form, area_m2, circle, polygon, min_dbh_cm))
+
+
+def with_list_options(command: Command) -> Command:
+    """Those of `open_list`, in place of the command's last parameter, which gathers them."""
+    *own, _ = inspect.signature(command).parameters.values()
+    _, *added = inspect.signature(open_list).parameters.values()
+    command.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+    return command
 
 
 def split_pair(text: str, option: str, example: str) -> tuple[str, str]:

@@ -1,14 +1,18 @@
 """What survey, recompute and join share: the options for what follows from the trees, and the summary."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from stemline.cli.terminal import complain, print_done
+from stemline.cli.terminal import complain, manner, print_done
 
 if TYPE_CHECKING:
+    from stemline.forest.thinning import Thinning
     from stemline.jobs.recompute import Report
+
+MOST_WARNINGS = 5
 
 
 def stand_option(text: str, *names: str, metavar: str | None = None) -> Any:
@@ -33,19 +37,27 @@ FvsVariant = Annotated[str | None, _earth_option("For FVS_Data.db, such as PN or
 def print_report(report: "Report", folder: Path, exit_code: int = 0, **facts: Any) -> None:
     """Exits with `exit_code` if there is one, and otherwise with 1 if a step failed."""
     from stemline.jobs.summary import summary
-    from stemline.views.stand_text import Units
-    from stemline.views.thinning_text import shortfalls
 
     for note in report.notes:
         complain("note", note)
     text = "\n".join([*summary(report), f"Results are in {folder}"])
     print_done(text, {"folder": folder, **facts, **_describe(report)})
-    for warning in shortfalls(report.thinning, Units(report.options.imperial)) if report.thinning else ():
-        complain("warning", warning)
+    if report.thinning:
+        warn_of_shortfalls(report.thinning, report.options.imperial, was_printed=not (manner.quiet or manner.as_json))
     for fault in report.faults:
         complain("error", fault)
     if exit_code or report.faults:
         raise typer.Exit(exit_code or 1)
+
+
+def warn_of_shortfalls(thinning: "Thinning", imperial: bool, was_printed: bool) -> None:
+    """Unless the terminal has just shown the same words."""
+    from stemline.views.stand_text import Units
+    from stemline.views.thinning_text import shortfalls
+
+    missed = [] if was_printed and sys.stdout.isatty() else shortfalls(thinning, Units(imperial))
+    for warning in missed if len(missed) <= MOST_WARNINGS else [f"{len(missed)} plots fall short of the prescription."]:
+        complain("warning", warning)
 
 
 def _describe(report: "Report") -> dict[str, Any]:

@@ -1,6 +1,6 @@
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -12,37 +12,25 @@ from stemline.io.units import DIAMETER_CM
 SETTINGS_FILE = "stand.settings.toml"
 
 
+@lists.with_list_options
 def stand(
     trees: lists.Trees,
     out: Annotated[Path | None, typer.Option(help="A folder for stand.csv.")] = None,
-    min_dbh: lists.MinDbh = None,
     class_width: Annotated[
         str | None, typer.Option(help="Of the diameter classes: 5cm, or 2in with --imperial.", metavar="DIAMETER")
     ] = None,
     imperial: lists.Imperial = False,
     as_json: lists.AsJson = False,
     overwrite: Overwrite = False,
-    area: lists.AreaSize = None,
-    circle: lists.Circle = None,
-    polygon: lists.Polygon = None,
-    column: lists.Columns = None,
-    dbh_unit: lists.DbhUnit = None,
-    xy_unit: lists.XyUnit = None,
-    area_unit: lists.AreaUnit = None,
-    expansion_unit: lists.ExpansionUnit = None,
-    dead: lists.Dead = None,
-    blank_dbh: lists.BlankDbh = None,
-    sheet: lists.Sheet = None,
+    **reading: Any,
 ) -> None:
     """Give each plot's stems and basal area per hectare, by diameter class and species."""
-    settings = settings_text(stand, locals())
+    settings = settings_text(stand, locals() | reading)
     from stemline.io.files import results_folder
     from stemline.jobs import stand as job
     from stemline.views.stand_text import Units, stand_text
 
-    units = {"dbh_unit": dbh_unit, "xy_unit": xy_unit, "area_unit": area_unit, "expansion_unit": expansion_unit}
-    form = lists.list_format(column, dead, blank_dbh=blank_dbh, sheet=sheet, **units)
-    inventory = job.open_inventory(trees, lists.stand_request(form, area, circle, polygon, min_dbh))
+    inventory = lists.open_list(trees, **reading)
     laid_out = inventory.stand()
     rows = job.tabulate(laid_out, imperial, lists.optional_quantity(class_width, DIAMETER_CM, "--class-width"))
     if out:

@@ -7,10 +7,12 @@ import typer
 
 from stemline.cli import lists
 from stemline.cli.options import settings_text
+from stemline.cli.results import warn_of_shortfalls
 from stemline.cli.terminal import Overwrite, complain, say
+from stemline.core.errors import InputError
 from stemline.io.units import BASAL_AREA_M2_HA, DIAMETER_CM, LENGTH_M, STEMS_PER_HA
 
-MOST_WARNINGS = 5
+ADD_OUT = "\nAdd --out FOLDER for each tree's mark."
 SETTINGS_FILE = "thinning.settings.toml"
 
 
@@ -23,6 +25,7 @@ def _rule(text: str, metavar: str | None = None, *names: str) -> Any:
     return typer.Option(*names, help=text, metavar=metavar, rich_help_panel="The prescription; options beat its file")
 
 
+@lists.with_list_options
 def thin(
     trees: lists.Trees,
     out: Annotated[Path | None, typer.Option(help="A folder for thinning.csv and thinning.png.")] = None,
@@ -38,36 +41,24 @@ def thin(
     ignore_shown: Annotated[
         bool, typer.Option("--ignore-shown", help="Decide afresh on the trees that a survey marked live.")
     ] = False,
-    min_dbh: lists.MinDbh = None,
     imperial: lists.Imperial = False,
     as_json: lists.AsJson = False,
     overwrite: Overwrite = False,
-    area: lists.AreaSize = None,
-    circle: lists.Circle = None,
-    polygon: lists.Polygon = None,
-    column: lists.Columns = None,
-    dbh_unit: lists.DbhUnit = None,
-    xy_unit: lists.XyUnit = None,
-    area_unit: lists.AreaUnit = None,
-    expansion_unit: lists.ExpansionUnit = None,
-    dead: lists.Dead = None,
-    blank_dbh: lists.BlankDbh = None,
-    sheet: lists.Sheet = None,
+    **reading: Any,
 ) -> None:
     """Mark each tree cut or leave, with a reason, and show the stand before and after."""
-    settings = settings_text(thin, locals())
+    settings = settings_text(thin, locals() | reading)
     from stemline.forest.prescription import Prescription
     from stemline.io.areas import read_polygon
     from stemline.io.files import composed, results_folder
     from stemline.io.prescriptions import read_rules
     from stemline.jobs import thinning as job
-    from stemline.jobs.stand import open_inventory
     from stemline.views.stand_text import Units
-    from stemline.views.thinning_text import shortfalls, thinning_text
+    from stemline.views.thinning_text import thinning_text
 
-    units = {"dbh_unit": dbh_unit, "xy_unit": xy_unit, "area_unit": area_unit, "expansion_unit": expansion_unit}
-    form = lists.list_format(column, dead, blank_dbh=blank_dbh, sheet=sheet, **units)
-    inventory = open_inventory(trees, lists.stand_request(form, area, circle, polygon, min_dbh))
+    if not (prescription or basal_area or stems or spacing):
+        raise InputError("There is no target. Give one, as --basal-area 20m2/ha, --stems 400/ha or --spacing 3m.")
+    inventory = lists.open_list(trees, **reading)
     file = inventory.file
     filed = read_rules(prescription, lambda: file.require_coordinates("A boundary")) if prescription else {}
     if basal_area or stems:
@@ -99,9 +90,9 @@ def thin(
         print(json.dumps(job.describe_thinning(thinning, imperial)))
     else:
         print(thinning_text(thinning, Units(imperial)))
-        say(
-            f"\nEach tree's mark is in {out / job.THINNING_FILE}" if out else "\nAdd --out FOLDER for each tree's mark."
-        )
-    missed = shortfalls(thinning, Units(imperial))
-    for warning in missed if len(missed) <= MOST_WARNINGS else [f"{len(missed)} plots fall short of the prescription."]:
-        complain("warning", warning)
+        say(f"\n{_whereabouts(out / job.THINNING_FILE, out / job.THINNING_MAP)}" if out else ADD_OUT)
+    warn_of_shortfalls(thinning, imperial, was_printed=not as_json)
+
+
+def _whereabouts(table: Path, picture: Path) -> str:
+    return f"Each tree's mark is in {table}" + f", and the map in {picture}" * picture.exists()

@@ -15,6 +15,8 @@ from stemline.views.drawing import BLACK, MARK_COLOURS, WHITE, Colour, id_colour
 
 MOST_LABELS, MOST_PLOTS = 250, 16
 PATH, GUESS, GREY, GROUND = (150, 90, 30), (60, 60, 230), (140, 140, 140), (226, 243, 236)
+OUTSIDE = "outside"
+FILLS = MARK_COLOURS | {OUTSIDE: (225, 225, 225)}
 
 
 def draw_plan(
@@ -56,12 +58,14 @@ def draw_thinning(thinning: Thinning) -> np.ndarray:
         if thinning.prescription.boundary is not None:
             rings = [chart.pixels(ring) for ring in _rings(thinning.prescription.boundary)]
             cv2.polylines(chart.image, rings, True, BLACK, 1, cv2.LINE_AA)
+        is_outside = ~stand.inside[rows] & (marks == LEAVE)
+        marks[is_outside] = OUTSIDE
         _stems(chart, trees, stand.diameters.dbh_cm[rows], marks.tolist())
         plot = f"Plot {name} ({number} of {len(mapped)}). " if name else ""
         shading = "" if stand.area.shape is None or name else f" Shaded: {stand.area_source}."
-        chart.write(
-            f"{plot}Cut {np.sum(marks == CUT)}, leave {np.sum(marks == LEAVE)}.{shading}", MARGIN_PX + 10, 24, 0.55
-        )
+        outside = f"; {is_outside.sum()} outside the area" * bool(is_outside.any())
+        counts = f"Cut {np.sum(marks == CUT)}, leave {np.sum(marks == LEAVE)}{outside}."
+        chart.write(plot + counts + shading, MARGIN_PX + 10, 24, 0.55)
         panels.append(chart.image)
     across = int(np.ceil(np.sqrt(len(panels))))
     panels += [np.full_like(panels[0], 255)] * (-len(panels) % across)
@@ -95,7 +99,7 @@ def _stems(chart: Chart, trees: TreeList, dbh_cm: np.ndarray, marks: list[str]) 
         if len(trees) <= MOST_LABELS:
             chart.write(name, x + radius + 2, y - 4, 0.38)
     x = chart.write("Stems to scale." if factor == 1 else f"Stems {factor} times their size.", MARGIN_PX + 10, 48)
-    for kind in (CUT, LEAVE, "dead", REMOVED):
+    for kind in (CUT, LEAVE, OUTSIDE, "dead", REMOVED):
         if kind in kinds:
             _stem(chart.image, x + 22, 43, 6, kind, WHITE)
             x = chart.write(kind, x + 34, 48)
@@ -104,7 +108,7 @@ def _stems(chart: Chart, trees: TreeList, dbh_cm: np.ndarray, marks: list[str]) 
 def _stem(image: np.ndarray, x: int, y: int, radius: int, kind: str, fill: Colour) -> None:
     """Shapes tell the kinds apart without their colours: a cross on what is cut, and no disc where none stands."""
     if kind != REMOVED:
-        cv2.circle(image, (x, y), radius, MARK_COLOURS.get(kind, fill), -1, cv2.LINE_AA)
+        cv2.circle(image, (x, y), radius, FILLS.get(kind, fill), -1, cv2.LINE_AA)
     if kind != REMOVED and radius > 2:
         cv2.circle(image, (x, y), radius, BLACK, 1, cv2.LINE_AA)
     if kind == REMOVED or (kind == CUT and radius > 2):
