@@ -8,6 +8,7 @@ import typer
 from stemline.cli.spans import Layout, Topics
 from stemline.cli.terminal import complain, print_done, warn
 from stemline.core.errors import InputError
+from stemline.io.addresses import is_live
 
 FACTS = ("model", "board", "views_seen", "rms_px", "row_rms_px", "focal_sd_px", "baseline_sd_m", "advice")
 
@@ -38,27 +39,29 @@ def calibrate(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace those files if they exist.")] = False,
 ) -> None:
     """Make a rig file from pictures of a chessboard or a ChArUco board, or print such a board."""
-    from stemline.core.frame import size_text
-    from stemline.io.addresses import is_live
-    from stemline.jobs import calibrating
-    from stemline.jobs.calibration_files import write_board, write_calibration
-    from stemline.views.calibration_text import calibration_lines
-
     corners = None if board is None else _parse_board(board)
     if bool(pictures) == bool(print_board):
         raise InputError("Give either pictures of a board, or --print-board board.pdf to make one.")
     if print_board:
+        from stemline.jobs.board_files import write_board
+
         side_mm = write_board(print_board, paper, corners, square_mm, charuco, overwrite)
         text = f"The board is in {print_board}. Print it at 100%, check its ruler, film it, and then run:\n"
         text += f"stemline calibrate PICTURES --square-mm {side_mm:g}"
         return print_done(text, {"file": print_board, "square_mm": side_mm})
     if any(is_live(str(path)) for path in pictures or ()):
         raise InputError("A calibration is made from files. Record the board with that camera, and give the video.")
+    from stemline.core.frame import size_text
+    from stemline.jobs import calibrating
+    from stemline.jobs.calibration_files import write_calibration
+    from stemline.views.calibration_text import calibration_lines
+
     run = partial(calibrating.calibrate, square_mm=square_mm, lens=lens, layout=layout, swap=swap, topics=topics)
     found, picture = write_calibration(lambda: run(pictures or (), warn=warn), corners, square_mm, out, overwrite)
     if corners and (max(corners), min(corners)) != found.board:
         complain("note", f"--board says {board}, but {size_text(found.board)} inner corners were seen and used.")
     text = "\n".join([*calibration_lines(found), f"The rig is in {out}, and its coverage in {picture}"])
+    text += f"\nCheck a recording with: stemline inspect RECORDING --rig {out}"
     facts = {name: getattr(found, name) for name in FACTS}
     facts |= {"focal_px": found.rig.left.matrix[0, 0], "views_used": len(found.views)}
     facts["baseline_m"] = None if found.rig.is_single else found.rig.baseline_m

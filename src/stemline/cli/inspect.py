@@ -39,21 +39,25 @@ def inspect(
     as_json: AsJson = False,
 ) -> None:
     """Say what stemline makes of a path, what would stop a run on it, and what would make the results less good."""
-    from stemline.io.recordings import open_recording
     from stemline.jobs.inspection import files, kinds
-    from stemline.jobs.inspection.recordings import inspect_recording, inspect_shot
     from stemline.jobs.inspection.report import Report
-    from stemline.jobs.inspection.rigs import inspect_rig
 
     kind, named = kinds.kind_of(paths), [*map(Path, paths)]
     if kind == kinds.RECORDING:
+        from stemline.io.recordings import open_recording
+        from stemline.jobs.inspection.recordings import inspect_recording
+
         how: dict[str, Any] = {"rig": rig or None, "rig_unit": rig_unit, "swap": swap, "rate_hz": rate_hz}
         how |= {"layout": layout, "start": start, "end": end, "poses": poses, "depth_unit": depth_unit, "topics": topic}
         how["live"] = cameras.live_options(camera_size, camera_rate_hz, None)
         report = inspect_recording(lambda **changes: open_recording(*paths, **how | changes))
     elif kind == kinds.SHOT:
+        from stemline.jobs.inspection.recordings import inspect_shot
+
         report = inspect_shot(kinds.shot_in(named[0]) if named[0].is_dir() else named, rig or [], rig_unit, swap)
     elif kind == kinds.RIG:
+        from stemline.jobs.inspection.rigs import inspect_rig
+
         report = inspect_rig(named, rig_unit)
     else:
         readers = {

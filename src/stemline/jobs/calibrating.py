@@ -17,13 +17,13 @@ from stemline.core.frame import Frame, check_pair, size_of, size_text
 from stemline.io.glimpses import Glimpse, Glimpses, of_frames, open_glimpses
 from stemline.io.recordings.halves import LAYOUTS, SIDE_BY_SIDE, SINGLE, TOP_BOTTOM, split
 from stemline.io.sources import Warn
+from stemline.jobs.board_files import check_square
 from stemline.stereo.calibrating.boards import find_board
 from stemline.stereo.calibrating.calibration import Calibration, solve
 from stemline.stereo.calibrating.views import View, look
 
 PathName = str | PathLike[str]
 LENSES = {None: None, "pinhole": False, "fisheye": True}
-SQUARES_MM = (1, 1000)
 GLIMPSES = 120
 LAYOUT_GLIMPSES, LAYOUT_VOTES = 12, 5
 NO_BOARD = (
@@ -69,13 +69,6 @@ def calibrate(
         raise InputError("A pair's baseline comes from the board. Measure a square's side, and give it as --square-mm.")
     views, size = _look_through(glimpses(GLIMPSES), layout, swap, warn)
     return solve(views, size, (square_mm or 1) / 1000, LENSES[lens])
-
-
-def check_square(square_mm: float | None) -> None:
-    if square_mm is not None and not SQUARES_MM[0] <= square_mm <= SQUARES_MM[1]:
-        raise InputError(
-            f"A square's side must be {SQUARES_MM[0]} to {SQUARES_MM[1]} mm, not {square_mm:g}. Give it in millimetres."
-        )
 
 
 def _tell_layout(glimpses: Glimpses) -> str:

@@ -1,4 +1,4 @@
-"""What `stemline calibrate` writes: a rig with its picture, or a board to print."""
+"""What `stemline calibrate` writes: a rig, with a picture of where the board was seen."""
 
 from collections.abc import Callable
 from itertools import count
@@ -9,13 +9,10 @@ from stemline.core.frame import size_text
 from stemline.io.calibrations import save_rig
 from stemline.io.files import check_result_file, result_file, results_folder
 from stemline.io.images import write_image
-from stemline.jobs.calibrating import check_square
 from stemline.stereo.calibrating.calibration import Calibration, PoorCalibration
-from stemline.views.board_sheet import as_pdf, as_svg, lay_out_board
 from stemline.views.coverage import draw_coverage
 
 RIG_SUFFIXES = (".yml", ".yaml", ".xml", ".json")
-SHEET_FORMATS = {".pdf": as_pdf, ".svg": as_svg}
 
 
 def write_calibration(
@@ -40,19 +37,6 @@ def write_calibration(
         write_image(folder / picture.name, draw_coverage(found.coverage))
         save_rig(found.rig, folder / out.name, found.quality() | ({"square_mm": square_mm} if square_mm else {}))
     return found, picture
-
-
-def write_board(
-    path: Path, paper: str, board: tuple[int, int] | None, square_mm: float | None, is_charuco: bool, overwrite: bool
-) -> float:
-    """Gives the side of its squares."""
-    if path.suffix.lower() not in SHEET_FORMATS:
-        raise OutputError(f"{path} must end in .pdf or .svg, which keep their size in print.")
-    check_square(square_mm)
-    sheet = lay_out_board(paper, board, square_mm, is_charuco)
-    with result_file(path, overwrite) as scratch:
-        scratch.write_bytes(SHEET_FORMATS[path.suffix.lower()](sheet))
-    return sheet.square_mm
 
 
 def _check_board(given: tuple[int, int] | None, found: tuple[int, int]) -> None:

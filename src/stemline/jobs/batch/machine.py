@@ -1,7 +1,6 @@
 """Runs a batch's orders on this machine, within its cores and memory."""
 
 import math
-import os
 import queue
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,7 +10,7 @@ from typing import Protocol
 
 import psutil
 
-from stemline.core.compute import core_count
+from stemline.core.cores import allowed_cores, core_count
 from stemline.jobs.batch.orders import Order, Outcome
 from stemline.jobs.batch.processes import Worker
 
@@ -56,7 +55,7 @@ def this_machine(recordings: int, jobs: int | None) -> Iterator[Crew]:
     cores = usable_cores()
     jobs = min(jobs or max(min(cores, int(usable_bytes() // WORKER_BYTES)), 1), recordings)
     # FFmpeg sizes its scaler and encoder by the cores that it may run on, so each worker gets its own.
-    allowed = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
+    allowed = allowed_cores()
     threads, is_even = max(cores // jobs, 1), len(allowed) >= jobs
     with ExitStack() as stack:
         workers = [stack.enter_context(closing(Worker(threads, allowed[one::jobs] * is_even))) for one in range(jobs)]

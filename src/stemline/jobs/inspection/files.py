@@ -1,4 +1,7 @@
-"""Label sets, models, parts and results: each is read as a run would read it."""
+"""Label sets, models, parts and results: each is read as a run would read it.
+
+The readers that bring Numba or ONNX Runtime are imported only for their own kind.
+"""
 
 import json
 from collections import Counter
@@ -8,16 +11,12 @@ from typing import Any
 import numpy as np
 
 from stemline.core.frame import size_text
-from stemline.detector.model_file import FORMAT_KEY, TRAINING_KEY, open_model, read_model
 from stemline.io.count_log import is_in_use
 from stemline.io.count_totals import read_totals
 from stemline.io.files import MALFORMED, digest, read_json
-from stemline.io.labels.reading import open_labels
-from stemline.io.parts import load_part
 from stemline.io.tree_lists import TreeFile, read_tree_list
 from stemline.jobs.inspection.report import Report
 from stemline.jobs.survey_folder import RUN_FILE, open_folder
-from stemline.jobs.training import split
 
 MOST_NAMES = 20
 FEWEST_EXAMPLES = 10
@@ -25,6 +24,9 @@ SPREAD: dict[str, Any] = {"least": np.min, "median": np.median, "most": np.max}
 
 
 def labels(report: Report, path: Path) -> None:
+    from stemline.io.labels.reading import open_labels
+    from stemline.jobs.training import split
+
     with open_labels(path) as found:
         boxes = Counter(label.name for photo in found.photos for label in photo.labels if not label.ignored)
         report.state(
@@ -49,6 +51,8 @@ def labels(report: Report, path: Path) -> None:
 
 
 def model(report: Report, path: Path) -> None:
+    from stemline.detector.model_file import FORMAT_KEY, TRAINING_KEY, open_model, read_model
+
     session, description = open_model(*read_model(path), threads=1)
     metadata = session.get_modelmeta().custom_metadata_map
     report.state(
@@ -67,6 +71,8 @@ def model(report: Report, path: Path) -> None:
 
 
 def part(report: Report, path: Path) -> None:
+    from stemline.io.parts import load_part
+
     found = load_part(path)
     report.state(
         name=found.name,

@@ -13,7 +13,6 @@ from stemline.io.files import folded, read_start, require
 from stemline.io.images import SUFFIXES as IMAGE_SUFFIXES
 from stemline.io.images import list_images
 from stemline.io.labels.lines import COLUMNS as LINE_COLUMNS
-from stemline.io.parts import part_version
 from stemline.io.recordings import camera_paths
 from stemline.io.recordings.bag_files import bag_parts
 from stemline.io.tables import WORKBOOKS
@@ -53,11 +52,12 @@ def shot_in(folder: Path) -> list[Path]:
 def _of_file(path: Path) -> str:
     if not path.is_file():
         raise InputError(f"{path} is a pipe or a device. Name a file or a folder.")
-    if part_version(path):
-        return PART
     with path.open("rb") as file:
-        if file.read(72)[68:] == APPLICATION_ID.to_bytes(4):
-            return LOG
+        start = file.read(72)
+    if start.startswith(b"stemline part "):
+        return PART
+    if start[68:] == APPLICATION_ID.to_bytes(4):
+        return LOG
     kind = BY_SUFFIX.get(path.suffix.lower(), RECORDING)
     if bag_parts(path):
         return RECORDING

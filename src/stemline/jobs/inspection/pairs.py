@@ -56,6 +56,12 @@ def check_pairs(report: Report, bursts: Sequence[Burst], rig: Rig | None, step_s
     is_late = _check_lag(report, lag(bursts, rectifier, late), step_s)
     _check_rows(report, rows_px, is_late)
     report.state(already_rectified=not rectifier.remaps)
+    if rig.left.distorts and not (rectifier.remaps or rig.stated):
+        report.note(
+            "already_rectified",
+            "The frames line up without this calibration. That is right for a camera's own rectified output, such as "
+            "a ZED's; otherwise the rig belongs to another camera.",
+        )
     return rectifier
 
 

@@ -21,7 +21,6 @@ from stemline.jobs.inspection.pictures import check_depths, check_pictures
 from stemline.jobs.inspection.report import Report
 from stemline.jobs.inspection.rigs import describe_rig
 from stemline.jobs.inspection.sampling import LIVE_FRAMES, Sample, in_grey, sample_file, sample_frames
-from stemline.jobs.teaching import counted
 from stemline.motion.keyframe import Keyframe
 from stemline.motion.odometry import Odometry
 from stemline.stereo.rectify import Rectifier
@@ -151,7 +150,7 @@ def _check_times(report: Report, times_s: np.ndarray, is_timed: bool) -> float |
         longest = int(steps_s.argmax())
         report.warn(
             "gaps",
-            f"Time has {counted(len(gaps), 'gap')}, the longest of {steps_s[longest]:.1f} s after "
+            f"Time has {len(gaps)} gap{'s' * (len(gaps) > 1)}, the longest of {steps_s[longest]:.1f} s after "
             f"{times_s[longest] - times_s[0]:.1f} s. The path may be lost there. Record to a faster disk, or smaller.",
         )
     if usual_s > LONGEST_STEP_S:
