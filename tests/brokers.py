@@ -4,58 +4,28 @@ import getpass
 import json
 import os
 import shutil
-import socket
-import subprocess
-import time
-from contextlib import suppress
 
 from paho.mqtt import client as paho
+from servers import LocalServer, free_port, wait_until
 
 MOSQUITTO = shutil.which("mosquitto", path=os.environ.get("PATH", "") + os.pathsep + "/usr/sbin")
 
 
-def wait_until(holds, seconds=30):
-    deadline = time.monotonic() + seconds
-    while not (result := holds()):
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.01)
-    return result
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
-
-
-class Mosquitto:
+class Mosquitto(LocalServer):
     """`settings` apply at `port`. Anyone may listen in at `open_port`. Sessions outlast a restart."""
 
     def __init__(self, folder, *settings):
-        self.port, self.open_port, self._config = free_port(), free_port(), folder / "mosquitto.conf"
-        self.url = f"mqtt://127.0.0.1:{self.port}/line"
+        port, self.open_port = free_port(), free_port()
+        self.url = f"mqtt://127.0.0.1:{port}/line"
         lines = [
             "per_listener_settings true",
             f"user {getpass.getuser()}",
             f"persistence true\npersistence_location {folder}/\nmax_queued_messages 0\nset_tcp_nodelay true",
             f"listener {self.open_port} 127.0.0.1\nallow_anonymous true",
-            f"listener {self.port} 127.0.0.1",
+            f"listener {port} 127.0.0.1",
             *(settings or ["allow_anonymous true"]),
         ]
-        self._config.write_text("\n".join(lines) + "\n")
-        self.start()
-
-    def start(self):
-        self.process = subprocess.Popen([MOSQUITTO, "-c", self._config], stderr=subprocess.DEVNULL)
-        wait_until(self._listens)
-
-    def close(self):
-        self.process.terminate()
-        self.process.wait()
-
-    def _listens(self):
-        assert self.process.poll() is None, "Mosquitto did not start"
-        with suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
-            return True
+        super().__init__([MOSQUITTO, "-c"], folder / "mosquitto.conf", lines, port)
 
 
 class Subscriber:

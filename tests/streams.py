@@ -3,8 +3,6 @@
 import os
 import shutil
 import signal
-import socket
-import subprocess
 import threading
 import time
 from contextlib import suppress
@@ -12,47 +10,37 @@ from pathlib import Path
 
 import av
 import numpy as np
-from brokers import free_port, wait_until
+from servers import LocalServer, free_port, wait_until
 
 INSTALLED = Path(__file__).resolve().parents[1] / "build" / "mediamtx" / "bin"
 MEDIAMTX = shutil.which("mediamtx", path=os.environ.get("PATH", "") + os.pathsep + str(INSTALLED))
 BITS, BIT_PX = 16, 8
 
 
-class Server:
+class Server(LocalServer):
     """MediaMTX, with nothing but RTSP over TCP. Anyone may send to it; reading needs `login`, if there is one."""
 
     def __init__(self, folder, login=None):
-        self.port, self._config = free_port(), folder / "mediamtx.yml"
+        port = free_port()
         reader = "user: {!r}, pass: {!r}".format(*login) if login else "user: any"
         lines = [
             *(f"{name}: false" for name in ("rtmp", "hls", "webrtc", "srt")),
-            f"rtspAddress: 127.0.0.1:{self.port}\nrtspTransports: [tcp]\nlogLevel: error\npaths: {{all_others: {{}}}}",
+            f"rtspAddress: 127.0.0.1:{port}\nrtspTransports: [tcp]\nlogLevel: error\npaths: {{all_others: {{}}}}",
             "authInternalUsers:\n- {user: any, permissions: [{action: publish}]}",
             f"- {{{reader}, permissions: [{{action: read}}]}}",
         ]
-        self._config.write_text("\n".join(lines) + "\n")
-        self.start()
+        super().__init__([MEDIAMTX], folder / "mediamtx.yml", lines, port)
 
     def url(self, path="camera", login=""):
         return f"rtsp://{login}127.0.0.1:{self.port}/{path}"
-
-    def start(self):
-        self.process = subprocess.Popen([MEDIAMTX, self._config], cwd=self._config.parent, stdout=subprocess.DEVNULL)
-        wait_until(self._listens)
 
     def freeze(self, is_frozen=True):
         """As a pulled cable: the connections stay open, and nothing comes."""
         self.process.send_signal(signal.SIGSTOP if is_frozen else signal.SIGCONT)
 
     def close(self):
-        self.process.kill()
-        self.process.wait()
-
-    def _listens(self):
-        assert self.process.poll() is None, "MediaMTX did not start"
-        with suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
-            return True
+        self.process.kill()  # it may be frozen
+        super().close()
 
 
 class Sender:

@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
-from brokers import free_port, wait_until
 from scipy import stats
+from servers import free_port, wait_until
 from shifts import Belt
 from survey_folders import correct, rows_of, stand, total_of, write_folder
 

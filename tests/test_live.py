@@ -20,11 +20,11 @@ import av
 import cv2
 import numpy as np
 import pytest
-from brokers import free_port, wait_until
 from helpers import write_video
 from hypothesis import given
 from hypothesis import strategies as st
 from mutations import survives_damage
+from servers import free_port, wait_until
 from shifts import Belt, Count
 from streams import MEDIAMTX, Sender, Server, number_in, numbered
 
