@@ -11,7 +11,7 @@ import stemline as sl
 from stemline.forest.stem_map import StemMap
 from stemline.io.sequences import read_trajectory
 from stemline.simulate.sightings import BlindWalker, level_stand, ring
-from stemline.tracking.tracker import match
+from stemline.tracking.assignment import match
 
 MATCH_M = 1.0
 TIMED_KEYFRAMES = 1500

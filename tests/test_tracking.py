@@ -2,13 +2,16 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.optimize import linear_sum_assignment
 
 import stemline as sl
 from stemline.core.rig import Pinhole
 from stemline.motion.image_motion import ImageStep
+from stemline.tracking.assignment import match
+from stemline.tracking.image import ImageTracks
 from stemline.tracking.model import visible_share
+from stemline.tracking.overlaps import meeting_pairs
 from stemline.tracking.paper import PaperTracks, box_disparity, iou_3d
-from stemline.tracking.tracker import match
 
 PINHOLE = Pinhole(500.0, 320.0, 240.0, 0.12)
 
@@ -66,6 +69,39 @@ def test_eq_10_extrudes_by_the_width():
 def test_eq_12_and_13_take_the_cheapest_whole_and_drop_poor_pairs():
     rows, columns = match(np.array([[0.1, 0.2, np.inf], [0.15, 0.8, np.inf], [1, 1, 0.95]]), 0.9)
     assert (rows.tolist(), columns.tolist()) == ([0, 1], [1, 0])
+
+
+@given(st.integers(0, 40), st.integers(0, 40), st.sampled_from([0.05, 0.3, 1.1]), st.sampled_from([1, 9]))
+def test_a_match_is_as_cheap_as_scipys(height, width, gate, decimals):
+    for cost in np.random.default_rng([height, width]).random((10, height, width)).round(decimals):
+        cost[cost > 0.98] = np.nan
+        rows, columns = match(cost, gate)
+        assert len({*rows}) == len({*columns}) == len(rows) and (cost[rows, columns] < gate).all()
+        gains = np.fmin(cost - gate, 0)
+        assert gains[rows, columns].sum() == pytest.approx(gains[linear_sum_assignment(gains)].sum())
+
+
+@given(st.integers(0, 30), st.integers(0, 30), st.sampled_from([5, 50]))
+def test_the_boxes_that_meet_are_those_that_trying_all_pairs_finds(first_count, second_count, room):
+    rng = np.random.default_rng([first_count, second_count])
+    first, second = (np.sort(rng.integers(0, room, (n, 2, 2)), 1).reshape(n, 4) for n in (first_count, second_count))
+    meeting = (first[:, None, :2] <= second[:, 2:]).all(axis=2) & (first[:, None, 2:] >= second[:, :2]).all(axis=2)
+    assert np.array_equal(meeting_pairs(first, second), np.nonzero(meeting))
+
+
+def test_a_crowd_of_leaning_stems_is_tracked_as_if_all_pairs_were_tried():
+    class AllPairs(ImageTracks):
+        def _close_pairs(self):
+            return np.nonzero(np.ones((len(self.table), len(self._seen))))
+
+    rng, quick, plain = np.random.default_rng(0), sl.Tracker(), sl.Tracker(AllPairs())
+    axes = rng.uniform(0, 2000, (150, 1, 2)) + rng.uniform((-60, 20), (60, 150), (150, 1, 2)) * [[1], [-1]]
+    widths, velocities = rng.uniform(3, 30, 150), rng.normal(0, 4, (150, 1, 2))
+    for step in range(25):
+        seen, noisy = rng.random(150) < 0.8, rng.normal(axes + step * velocities, (3, 20))
+        detections = sl.Detections.from_stems(noisy[seen], widths[seen], np.ones(seen.sum()), (2000, 2000))
+        assert (tracks := quick.update(detections)) == plain.update(detections)
+    assert sum(track.confirmed for track in tracks) > 120
 
 
 def test_eq_16_and_17_a_match_resets_the_misses_and_enough_of_them_end_a_track():

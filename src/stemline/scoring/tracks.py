@@ -6,10 +6,10 @@ The tests hold them equal to TrackEval's. That library is not used here, since i
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 from stemline.core.boxes import box_iou
 from stemline.core.errors import InputError
-from stemline.tracking.tracker import match
 
 MATCH_IOU = 0.5
 HOTA_IOUS = np.arange(1, 20) / 20
@@ -55,7 +55,7 @@ def _hota(frames: list[Pairs], lengths: np.ndarray, boxes: int) -> float:
     affinity /= lengths - affinity
     cells, ious = [np.zeros(0, int)], [np.zeros(0)]
     for true, found, iou in frames:
-        rows, columns = match(-affinity[np.ix_(true, found)] * iou, 0)
+        rows, columns = _best_pairs(affinity[np.ix_(true, found)] * iou)
         cells.append(true[rows] * lengths.shape[1] + found[columns])
         ious.append(iou[rows, columns])
     cell_of_hit, iou_of_hit, squares = np.concatenate(cells), np.concatenate(ious), []
@@ -70,7 +70,7 @@ def _hits_under_one_id(frames: list[Pairs], shape: tuple[int, ...]) -> int:
     shared = np.zeros(shape)
     for true, found, iou in frames:
         shared[np.ix_(true, found)] += iou >= MATCH_IOU
-    return int(shared[match(-shared, 0)].sum())
+    return int(shared[_best_pairs(shared)].sum())
 
 
 def _hits_and_switches(frames: list[Pairs], true_tracks: int) -> tuple[int, int]:
@@ -79,11 +79,18 @@ def _hits_and_switches(frames: list[Pairs], true_tracks: int) -> tuple[int, int]
     hits = switches = 0
     for index, (true, found, iou) in enumerate(frames):
         held = (last_id[true, None] == found) & (last_hit[true, None] == index - 1)
-        rows, columns = match(np.where(iou >= MATCH_IOU - ROUNDING, -iou - 1000 * held, 0), 0)
+        rows, columns = _best_pairs(np.where(iou >= MATCH_IOU - ROUNDING, iou + 1000 * held, 0))
         before = last_id[true[rows]]
         hits, switches = hits + len(rows), switches + int(np.sum((before >= 0) & (before != found[columns])))
         last_id[true[rows]], last_hit[true[rows]] = found[columns], index
     return hits, switches
+
+
+def _best_pairs(gains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """By SciPy and not by the tracker's own solver, since ties must fall as they do in TrackEval."""
+    rows, columns = linear_sum_assignment(-gains)
+    gainful = gains[rows, columns] > 0
+    return rows[gainful], columns[gainful]
 
 
 def _frames(found: np.ndarray, truth: np.ndarray) -> list[Pairs]:
@@ -91,7 +98,7 @@ def _frames(found: np.ndarray, truth: np.ndarray) -> list[Pairs]:
     for true_rows, found_rows in zip(_by_frame(truth, numbers), _by_frame(found, numbers), strict=True):
         iou = box_iou(_corners(true_rows), _corners(found_rows))
         scored, counted = true_rows["confidence"] != 0, np.ones(len(found_rows), bool)
-        rows, columns = match(np.where(iou >= MATCH_IOU, -iou, 0), 0)
+        rows, columns = _best_pairs(np.where(iou >= MATCH_IOU, iou, 0))
         counted[columns[~scored[rows]]] = False
         frames.append(Pairs(true_rows["track_id"][scored], found_rows["track_id"][counted], iou[scored][:, counted]))
     true_ids, found_ids = (np.unique(np.concatenate([one[side] for one in frames])) for side in (0, 1))

@@ -11,6 +11,8 @@ class Ballot:
     def add(self, class_id: int, confidence: float) -> tuple[int, float]:
         self._support[class_id] = self._support.get(class_id, 0) + confidence**2
         self._weight += confidence
+        if len(self._support) == 1:
+            return class_id, self._support[class_id] / (self._weight or 1)
         return self._result()
 
     def absorb(self, other: "Ballot") -> tuple[int, float]:

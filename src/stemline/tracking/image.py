@@ -4,7 +4,9 @@ import numpy as np
 
 from stemline.core.boxes import Detections, clip_boxes
 from stemline.motion.image_motion import ImageStep
+from stemline.tracking.assignment import PairCosts
 from stemline.tracking.model import Prediction, TrackModel, visible_share
+from stemline.tracking.overlaps import meeting_pairs
 
 TRACK = np.dtype(
     [
@@ -40,7 +42,7 @@ class ImageTracks(TrackModel):
         It is followed all the same, or a track that has lost its own thing would take this one.
         """
         self._thinnest_share = thinnest_share
-        self.table = np.zeros(0, TRACK)
+        self.table = self._seen = np.zeros(0, TRACK)
         self._step = ImageStep(0.0)
 
     def move(self, motion: ImageStep | None) -> None:
@@ -58,10 +60,10 @@ class ImageTracks(TrackModel):
 
     def predict(self) -> Prediction:
         table, size = self.table, self._step.size
-        xyxy, bodies = (
-            np.hstack([table["centre"] - sides / 2, table["centre"] + sides / 2])
-            for sides in (table["size"], np.column_stack([table["width"], table["size"][:, 1]]))
-        )
+        halves = table["size"] / 2
+        xyxy = _around(table["centre"], halves)
+        halves[:, 0] = table["width"] / 2
+        bodies = _around(table["centre"], halves)
         shown = clip_boxes(bodies, size) if size else bodies
         nearness = xyxy[:, 3] + 3 * table["width"]  # lower on the ground, and thicker
         share = visible_share(bodies, shown, bodies, nearness)
@@ -71,20 +73,21 @@ class ImageTracks(TrackModel):
     def are_wide(self) -> np.ndarray:
         return self.table["widest"] >= self._thinnest_share * (self._step.size[0] if self._step.size else 0)
 
-    def cost(self, prediction: Prediction, detections: Detections) -> np.ndarray:
-        tracks, seen = self.table[prediction.rows, None], self._measure(detections)[None]
-        spread = tracks["variance"][..., 0, :] + seen["variance"][..., 0, :]
-        distance = (_innovation(tracks, seen) ** 2 / spread).sum(axis=-1)
+    def cost(self, prediction: Prediction, detections: Detections) -> PairCosts:
+        self._seen = self._measure(detections)
+        rows, columns = self._close_pairs()
+        tracks, seen = self.table.take(rows), self._seen.take(columns)
+        spread = tracks["variance"][:, 0] + seen["variance"][:, 0]
+        squares = _innovation(tracks, seen) ** 2 / spread
         unseen_s = self._step.time_s - tracks["seen_s"]
         unlike = np.log((seen["width"] + 2) / (tracks["width"] + 2)) ** 2 / (WIDTH_SD**2 + 0.01 * unseen_s)
         unlike = np.where(tracks["cut"] | seen["cut"], unlike / 9, unlike)
-        vagueness = np.log(
-            spread[..., 0] / seen["variance"][..., 0, 0]
-        )  # a sure track outbids one that could be anywhere
-        return np.where(tracks["class_id"] == seen["class_id"], distance + unlike + vagueness, np.inf)
+        vagueness = np.log(spread[:, 0] / seen["variance"][:, 0, 0])  # a sure track outbids one that could be anywhere
+        costs = squares[:, 0] + squares[:, 1] + unlike + vagueness
+        return PairCosts(rows, columns, np.where(tracks["class_id"] == seen["class_id"], costs, np.inf))
 
     def correct(self, rows: np.ndarray, detections: Detections, found: np.ndarray) -> None:
-        tracks, seen = self.table[rows], self._measure(detections)[found]
+        tracks, seen = self.table.take(rows), self._seen.take(found)
         position, both, velocity = tracks["variance"].transpose(1, 0, 2)
         spread, surprise = position + seen["variance"][:, 0], _innovation(tracks, seen)
         moved = position / spread * surprise
@@ -99,18 +102,25 @@ class ImageTracks(TrackModel):
             tracks[name] += SIZE_GAIN * (seen[name] - tracks[name])
         tracks["cut"] = seen["cut"]
         tracks["seen_s"], tracks["widest"] = self._step.time_s, np.maximum(tracks["widest"], tracks["width"])
-        self.table[rows] = tracks
+        self.table.put(rows, tracks)
 
     def start(self, detections: Detections, unmatched: np.ndarray) -> np.ndarray:
-        tracks = self._measure(detections)[unmatched]
-        tracks["variance"][:, 2] = (5 * tracks["width"][:, None] + 10) ** 2
-        tracks["seen_s"], tracks["widest"] = self._step.time_s, tracks["width"]
-        self.table = np.concatenate([self.table, tracks])
+        if len(unmatched):
+            tracks = self._seen.take(unmatched)
+            tracks["variance"][:, 2] = (5 * tracks["width"][:, None] + 10) ** 2
+            tracks["seen_s"], tracks["widest"] = self._step.time_s, tracks["width"]
+            self.table = np.concatenate([self.table, tracks])
         return unmatched
 
     def out_of_reach(self) -> np.ndarray:
         vague = np.sqrt(self.table["variance"][:, 0, 0]) > VAGUEST_WIDTHS * self.table["width"] + 15
         return vague | (self._step.time_s - self.table["seen_s"] > MEMORY_S)
+
+    def _close_pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        """The tracks and sightings whose distance alone does not put them beyond the gate."""
+        own, seen = (np.sqrt(self.gate * rows["variance"][:, 0]) for rows in (self.table, self._seen))
+        own[:, 0] += np.abs(self.table["slope"]) * (own[:, 1] + seen[:, 1].max(initial=0))
+        return meeting_pairs(_around(self.table["centre"], own), _around(self._seen["centre"], seen))
 
     def _measure(self, detections: Detections) -> np.ndarray:
         """Detections as rows of TRACK, with the variance of a measurement."""
@@ -131,8 +141,12 @@ class ImageTracks(TrackModel):
         return seen
 
 
+def _around(centres: np.ndarray, halves: np.ndarray) -> np.ndarray:
+    return np.concatenate([centres - halves, centres + halves], axis=1)
+
+
 def _innovation(tracks: np.ndarray, seen: np.ndarray) -> np.ndarray:
     """x is measured from the track's leaning axis, since which part of a stem shows changes from frame to frame."""
     offset = seen["centre"] - tracks["centre"]
-    offset[..., 0] -= tracks["slope"] * offset[..., 1]
+    offset[:, 0] -= tracks["slope"] * offset[:, 1]
     return offset

@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stemline.core.boxes import box_areas, shared_areas
+from stemline.core.boxes import box_areas
+from stemline.tracking.assignment import PairCosts
+from stemline.tracking.overlaps import meeting_pairs
 
 
 class Prediction(NamedTuple):
@@ -31,8 +33,8 @@ class TrackModel(ABC):
     def predict(self) -> Prediction: ...
 
     @abstractmethod
-    def cost(self, prediction: Prediction, detections: Any) -> np.ndarray:
-        """One row for each predicted track, one column for each detection."""
+    def cost(self, prediction: Prediction, detections: Any) -> np.ndarray | PairCosts:
+        """One row for each predicted track, one column for each detection; or only the pairs that may be close."""
 
     @abstractmethod
     def correct(self, rows: np.ndarray, detections: Any, found: np.ndarray) -> None: ...
@@ -42,7 +44,7 @@ class TrackModel(ABC):
         """Append tracks for those unmatched detections that deserve one, and say which they were."""
 
     def keep(self, kept: np.ndarray) -> None:
-        self.table = self.table[kept]
+        self.table = self.table.compress(kept)
 
     def out_of_reach(self) -> np.ndarray:
         """Which tracks can no longer be predicted well enough to be found again."""
@@ -55,5 +57,10 @@ class TrackModel(ABC):
 
 def visible_share(xyxy: np.ndarray, clipped: np.ndarray, covers: np.ndarray, nearness: np.ndarray) -> np.ndarray:
     """The share of each box that is inside the image (`clipped`) and not behind a nearer one of `covers` (Eq. 9)."""
-    hidden = (shared_areas(clipped, covers) * (nearness > nearness[:, None])).max(axis=1, initial=0)
+    rows, fronts = meeting_pairs(clipped, covers)
+    is_behind = nearness[fronts] > nearness[rows]
+    rows, hidden = rows[is_behind], np.zeros(len(xyxy))
+    behind, front = clipped.take(rows, axis=0), covers.take(fronts[is_behind], axis=0)
+    sides = np.minimum(behind[:, 2:], front[:, 2:]) - np.maximum(behind[:, :2], front[:, :2])
+    np.maximum.at(hidden, rows, sides[:, 0] * sides[:, 1])
     return (box_areas(clipped) - hidden) / np.maximum(box_areas(xyxy), 1e-9)

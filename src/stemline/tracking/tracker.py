@@ -5,10 +5,10 @@ from collections.abc import Callable, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from stemline.core.boxes import Box
 from stemline.core.state import State
+from stemline.tracking.assignment import match
 from stemline.tracking.ballot import Ballot
 from stemline.tracking.image import ImageTracks
 from stemline.tracking.model import Prediction, TrackModel
@@ -30,6 +30,7 @@ PLAIN_VIEW_SHARE = 0.6
 MISSES_UNTIL_LOST = 3
 UNCONFIRMED_MISSES = 2
 UNCONFIRMED_KEYFRAMES = 12
+_STATES = np.array([State.TRACKED, State.LOST, State.OCCLUDED], object)
 
 
 class Track(NamedTuple):
@@ -91,7 +92,7 @@ class Tracker:
 
     def set_aside(self, leaving: np.ndarray) -> None:
         """Stop following some tracks without ending them. Whoever keeps their rows may `take_back` them."""
-        self.ledger = self.ledger[~leaving]
+        self.ledger = self.ledger.compress(~leaving)
         self.model.keep(~leaving)
 
     def take_back(self, entries: np.ndarray, rows: np.ndarray) -> None:
@@ -145,16 +146,14 @@ class Tracker:
             self._note(np.arange(-len(started), 0), detections, started)
 
     def _note(self, rows: np.ndarray, detections: Any, found: np.ndarray) -> None:
-        entries = self.ledger[rows]
+        entries = self.ledger.take(rows)
         entries["sightings"] += 1
         entries["misses_in_a_row"], entries["last_keyframe"] = 0, self._keyframes
         entries["confidence"] += (detections.confidence[found] - entries["confidence"]) / entries["sightings"]
-        votes = (entries["track_id"], detections.class_id[found], detections.class_confidence[found])
-        for row, (track_id, class_id, confidence) in enumerate(zip(*(part.tolist() for part in votes), strict=True)):
-            entries["class_id"][row], entries["class_confidence"][row] = self._ballots[track_id].add(
-                class_id, confidence
-            )
-        self.ledger[rows] = entries
+        ballots = map(self._ballots.__getitem__, entries["track_id"].tolist())
+        votes = detections.class_id[found].tolist(), detections.class_confidence[found].tolist()
+        entries[["class_id", "class_confidence"]] = list(map(Ballot.add, ballots, *votes))
+        self.ledger.put(rows, entries)
 
     def _given_up(self) -> np.ndarray:
         ledger = self.ledger
@@ -165,20 +164,11 @@ class Tracker:
         return (unconfirmed & doubtful) | (ledger["misses_in_a_row"] > self.model.patience) | self.model.out_of_reach()
 
     def _tracks(self, prediction: Prediction) -> list[Track]:
-        tracks = []
-        columns = (self.ledger[prediction.rows], prediction.xyxy, prediction.visible_share)
-        for entry, (left, top, right, bottom), share in zip(*(column.tolist() for column in columns), strict=True):
-            track_id, sightings, _, misses_in_a_row, _, confidence, class_id, _ = entry
-            if right > left and bottom > top:
-                state = State.LOST if misses_in_a_row >= MISSES_UNTIL_LOST else State.TRACKED
-                state = State.OCCLUDED if share < SHOWN_SHARE else state
-                box = Box(left, top, right - left, bottom - top)
-                tracks.append(Track(track_id, box, state, confidence, sightings >= self.min_sightings, class_id))
-        return tracks
-
-
-def match(cost: np.ndarray, gate: float) -> tuple[np.ndarray, np.ndarray]:
-    """Rows and columns of the cheapest assignment, without the pairs that cost `gate` or more (Eq. 11-13)."""
-    rows, columns = linear_sum_assignment(np.fmin(cost, gate))
-    close = cost[rows, columns] < gate
-    return rows[close], columns[close]
+        xywh = prediction.xyxy.copy()
+        xywh[:, 2:] -= xywh[:, :2]
+        shown = (xywh[:, 2] > 0) & (xywh[:, 3] > 0)
+        entries, is_hidden = self.ledger.take(prediction.rows[shown]), prediction.visible_share[shown] < SHOWN_SHARE
+        states = _STATES[np.where(is_hidden, 2, entries["misses_in_a_row"] >= MISSES_UNTIL_LOST)]
+        facts = states, entries["confidence"], entries["sightings"] >= self.min_sightings, entries["class_id"]
+        boxes = map(Box._make, xywh[shown].tolist())
+        return list(map(Track, entries["track_id"].tolist(), boxes, *(column.tolist() for column in facts)))
