@@ -66,7 +66,8 @@ def test_rows_follow_the_truth_and_equal_the_python_call(stemline, clip):
 
 def test_files_hold_what_is_printed(stemline, clip, tmp_path):
     lines, table = (stemline("follow", clip, *BOXES, *form)[1] for form in ((), ("--format", "csv")))
-    assert stemline("follow", clip, *BOXES, "--out", "new/rows.CSV", "--video", "seen.mp4")[:2] == (0, "")
+    code, printed, told = stemline("follow", clip, *BOXES, "--out", "new/rows.CSV", "--video", "seen.mp4")
+    assert (code, printed, told) == (0, "", "note: Wrote new/rows.CSV and seen.mp4.\n")
     stemline("follow", clip, *BOXES, "--out", "rows.jsonl")
     assert ((tmp_path / "new/rows.CSV").read_text(), (tmp_path / "rows.jsonl").read_text()) == (table, lines)
     cells = list(csv.DictReader(table.splitlines()))
@@ -195,7 +196,7 @@ def test_ctrl_c_saves_what_there_is(long_clip, tmp_path):
 def test_a_closed_pipe_is_quiet_and_the_overlay_is_finished(long_clip, tmp_path):
     with launch(long_clip, *BOXES, "--video", tmp_path / "seen.mp4") as process:
         process.stdout.close()
-        assert [line for line in process.stderr if "Compiling" not in line] == []
+        assert [line for line in process.stderr if not line.startswith("note: ")] == []
     assert (process.returncode, count_frames(tmp_path / "seen.mp4")) == (0, 500)
 
 

@@ -66,7 +66,6 @@ def follow(
     if manner.as_json and kind == "csv" and not out:
         raise InputError("--json and --format csv exclude each other. Give one.")
     from stemline.core.boxes import Box
-    from stemline.jobs.follow_picks import Picker
     from stemline.jobs.following import check_outputs, follow_objects, moment_writer
     from stemline.jobs.shots import ShotOptions, Shots
 
@@ -83,7 +82,11 @@ def follow(
 
     with ExitStack() as stack:
         page = stack.enter_context(serving.live_page("follow", recording, serve, host, port, full_speed))
-        picker = Picker(page, partial(complain, "page")) if page else None
+        picker = None
+        if page:
+            from stemline.jobs.follow_picks import Picker
+
+            picker = Picker(page, partial(complain, "page"))
         shots = stack.enter_context(closing(Shots(recording, rate_hz, options)))
         moments = stack.enter_context(closing(follow_objects(shots, boxes, method.value, distance, warn, picker)))
         if not box:
@@ -108,6 +111,8 @@ def follow(
         covered = f"The results cover frames {first.frame} to {last.frame}."
         if fault:
             raise InputError(f"{fault} {covered}")
+    if written := [str(path) for path in (out, video) if path]:
+        complain("note", f"Wrote {' and '.join(written)}.")
     if out and manner.as_json:
         print_done("", {"file": out, "first_frame": first.frame, "last_frame": last.frame})
     if stop.is_set() and not shots.live:  # that is how a camera's run is meant to end

@@ -133,7 +133,7 @@ def _respond(
 ) -> tuple[float, np.ndarray, tuple[float, float, float]]:
     """The patch's contrast, its response and that one's top. It leaves its transform in `sample`."""
     contrast = describe(patch, histograms, cells)
-    _fill_outside(cells, shares_inside((CELLS, CELLS), object_cells, window, size))
+    _fill_outside(cells, shares_inside(taper.shape, object_cells, window, size))
     colours = mean_likelihoods(cells, COLOUR_SIDES * object_cells[0], COLOUR_SIDES * object_cells[1])
     weigh(cells, taper)
     fourier.forward(cells, sample)
@@ -204,16 +204,21 @@ def _correlate(
 def _centre_on(spectrum: np.ndarray, x: float, y: float) -> None:
     """Shift the features that it stands for, so that what lay (x, y) cells from the middle lies in the middle."""
     blocks, rows, half, _ = spectrum.shape
-    turns = np.empty(half, np.complex128)
+    turns = np.empty((half, 2))
     for column in range(half):
-        turns[column] = np.exp(1j * np.pi * x * column / (half - 1))
+        angle = math.pi * x * column / (half - 1)
+        turns[column, 0], turns[column, 1] = math.cos(angle), math.sin(angle)
     for row in range(rows):
-        row_turn = np.exp(2j * np.pi * y * (row if row < rows // 2 else row - rows) / rows)
+        angle = 2 * math.pi * y * (row if row < rows // 2 else row - rows) / rows
+        cos, sin = math.cos(angle), math.sin(angle)
         for column in range(half):
-            turn = row_turn * turns[column]
+            real, imaginary = (
+                cos * turns[column, 0] - sin * turns[column, 1],
+                cos * turns[column, 1] + sin * turns[column, 0],
+            )
             for block in range(blocks):
                 at = ((block * rows + row) * half + column) * COMPLEX
-                v.store(v.scaled(v.load_complex(spectrum, at), turn.real, turn.imag), spectrum, at)
+                v.store(v.scaled(v.load_complex(spectrum, at), real, imaginary), spectrum, at)
 
 
 @kernel
@@ -226,7 +231,7 @@ def _reconstruct(sub_filters: np.ndarray, squared: np.ndarray, newest: int, neig
             apart = v.load(sub_filters, i * size + at) - v.load(sub_filters, newest * size + at)
             sums += apart * apart
         squared[i, newest] = squared[newest, i] = v.total(sums)
-    weights = reconstruction_weights(squared[:count, :count].copy(), neighbours, newest)
+    weights = reconstruction_weights(squared[:count], neighbours, newest)
     for at in range(0, size, LANES):
         sums = v.filled(0)
         for i in range(count):

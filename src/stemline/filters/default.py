@@ -8,7 +8,7 @@ from stemline.core.boxes import Box
 from stemline.core.frame import size_of
 from stemline.core.state import State
 from stemline.filters.appearance import CHANCE, Appearance, Sighting
-from stemline.filters.confined import Response
+from stemline.filters.confined import LESSONS_A_SUB_FILTER, Response
 from stemline.filters.hunt import Hunt
 from stemline.filters.method import MIN_SIDE_PX, Followed
 from stemline.filters.patches import Place
@@ -51,10 +51,7 @@ class DefaultFollower:
             self._last_response = response
             self._velocity += VELOCITY_RATE * (self._place.step_to(nearby.place) - self._velocity)
             return self._accept(nearby)
-        if self._hunt is None:
-            self._has_left = self._is_heading_out(expected)
-            self._hunt = Hunt(self._appearance, self._rivals, self._snapshot, self._size)
-            self._hunt.note_rivals(image, expected, self._snapshot_age, self._has_left)
+        self._hunt = self._hunt or self._begin_hunt(image, expected)
         if found := self._hunt.find(image):
             self._last_response, self._velocity = None, 0j
             return self._accept(found)
@@ -62,6 +59,12 @@ class DefaultFollower:
         is_blank = response is None or self._appearance.first_response is None
         is_lost = is_blank or self._has_left or self._hunt.frames > FRAMES_OCCLUDED
         return self._report(nearby, State.LOST if is_lost else State.OCCLUDED)
+
+    def rehearse(self, first: np.ndarray) -> None:
+        for _ in range(LESSONS_A_SUB_FILTER):
+            self._appearance.filter.learn(self._place, 1.0)
+        self._appearance.template.likeness_to(self._appearance.template.last_look())
+        Hunt(self._appearance, self._rivals, self._snapshot, self._size).find(first)
 
     def _best_nearby(self, image: np.ndarray, response: Response | None, expected: Place) -> Sighting:
         """At the highest peak, unless that is a jump to something that was there already."""
@@ -86,6 +89,12 @@ class DefaultFollower:
             return self._hunt.proves(sighting)
         leeway = LEEWAY * max(1 - self._hunt.frames / FRAMES_OF_LEEWAY, 0)
         return sighting.likeness > self._appearance.proof - leeway and not self._hunt.excludes(sighting)
+
+    def _begin_hunt(self, image: np.ndarray, expected: Place) -> Hunt:
+        self._has_left = self._is_heading_out(expected)
+        hunt = Hunt(self._appearance, self._rivals, self._snapshot, self._size)
+        hunt.note_rivals(image, expected, self._snapshot_age, self._has_left)
+        return hunt
 
     def _is_heading_out(self, expected: Place) -> bool:
         return expected.share_inside(self._size) < min(self._place.share_inside(self._size), WHOLE) - 0.05

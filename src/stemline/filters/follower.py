@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cache
 from importlib import import_module
 from types import ModuleType
 
@@ -43,11 +44,12 @@ class Follower:
                 raise InputError(f"There is no {name} {value!r}. Choose one of {', '.join(choices)}.")
         check_image(image, allow_16_bits=True)
         self._size, self._dtype = size_of(image), image.dtype
-        given = checked_box(box, self._size)
+        given = _checked_box(box, self._size)
         watched = _watched_part(given, self._size)
         # The given box, in sides of the watched one.
         self._offset = (given.x - watched.x) / watched.width, (given.y - watched.y) / watched.height
         self._stretch = given.width / watched.width, given.height / watched.height
+        warm_up(method)
         self._method = METHODS[method](image, watched, distance)
 
     def update(self, image: np.ndarray) -> Followed:
@@ -71,7 +73,15 @@ class Follower:
         return [results[follower] for follower in followers]
 
 
-def checked_box(box: Sequence[float], size: tuple[int, int]) -> Box:
+@cache
+def warm_up(method: str) -> None:
+    """Compile or load every kernel of a method, on a made-up picture, so that none holds up a camera's frames later."""
+    rows, columns = np.indices((96, 96))
+    image = (rows // 6 * 89 * (columns // 6) % 251).astype(np.uint8)
+    METHODS[method](image, Box(24.0, 24.0, 48.0, 48.0), DISTANCES[0]).rehearse(image)
+
+
+def _checked_box(box: Sequence[float], size: tuple[int, int]) -> Box:
     try:
         x, y, width, height = map(float, [box] if isinstance(box, str) else box)
     except (TypeError, ValueError):

@@ -90,7 +90,7 @@ class DbcfFollower(KcfFollower):
         distances = (self._sub_filters - alpha.ravel()) ** 2 @ self._repeats.ravel()
         self._squared_distances[newest] = self._squared_distances[:, newest] = distances
         self._pull.note_step(distances[newest - 1] ** 0.5)
-        weights = reconstruction_weights(self._squared_distances[:count, :count].copy(), self._neighbours, newest)
+        weights = reconstruction_weights(self._squared_distances[:count], self._neighbours, newest)
         self._reconstruction = (weights @ self._sub_filters[:count]).reshape(alpha.shape)
         return alpha
 

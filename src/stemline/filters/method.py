@@ -24,3 +24,6 @@ class Method(Protocol):
     """Made from a checked image and a box on it, at least 4 px a side and at most 8 times as long as wide."""
 
     def update(self, image: np.ndarray) -> Followed: ...
+
+    def rehearse(self, first: np.ndarray) -> None:
+        """Call every kernel that any later frame could need. The follower is of no use afterwards."""

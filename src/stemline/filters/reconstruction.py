@@ -12,19 +12,21 @@ EUCLIDEAN = 0  # as a count of neighbours: no graph, so that every distance is t
 def reconstruction_weights(squared_distances: np.ndarray, neighbours: int, newest: int) -> np.ndarray:
     """w_i = (1 / D_i) / sum_j (1 / D_j), where D_i is the distance from sub-filter `newest` to sub-filter i.
 
-    `squared_distances` is symmetric, and its diagonal is not read. `newest` itself gets 0, as does whatever the graph
-    cannot reach, so a lone sub-filter gives [0]. Sub-filters at D = 0 share all the weight, which is the limit.
+    `squared_distances` is symmetric, with a row for each sub-filter; its diagonal and any further columns are not read.
+    `newest` itself gets 0, as does whatever the graph cannot reach, so a lone sub-filter gives [0]. Sub-filters at
+    D = 0 share all the weight, which is the limit.
     """
+    distances = path_lengths(squared_distances, neighbours, newest)
     if neighbours == EUCLIDEAN:
-        distances = squared_distances[newest].astype(np.float64)
-    else:
-        distances = path_lengths(squared_distances, neighbours, newest)
+        for i in range(len(distances)):
+            distances[i] = squared_distances[newest, i]
     distances[newest] = np.inf
     least, total = np.inf, 0.0
-    for distance in distances:
-        least = min(least, distance)
+    for i in range(len(distances)):
+        least = min(least, distances[i])
     weights = np.zeros(len(distances))
-    for i, distance in enumerate(distances):
+    for i in range(len(distances)):
+        distance = distances[i]
         if distance < np.inf:
             weights[i] = least / distance if least > 0 else 1.0 * (distance <= 0)
             total += weights[i]
@@ -41,15 +43,13 @@ def path_lengths(lengths: np.ndarray, neighbours: int, source: int) -> np.ndarra
     This is `scipy.sparse.csgraph.dijkstra`, which kernels cannot call and which takes over 100 us a call.
     """
     count = len(lengths)
-    joined = np.zeros((count, count), np.bool_)
+    joined, taken = np.zeros((count, count)), np.zeros((count + 1, count))
+    paths, settled = np.zeros(count), taken[count]
     for i in range(count):
-        taken = np.zeros(count, np.bool_)
-        taken[i] = True
+        paths[i], taken[i, i] = 0.0 if i == source else np.inf, 1
         for _ in range(min(neighbours, count - 1)):
-            j = _take_least(lengths[i], taken)
-            joined[i, j] = joined[j, i] = True
-    paths, settled = np.full(count, np.inf), np.zeros(count, np.bool_)
-    paths[source] = 0.0
+            j = _take_least(lengths[i], taken[i])
+            joined[i, j] = joined[j, i] = 1
     for _ in range(count):
         i = _take_least(paths, settled)
         for j in range(count):
@@ -62,8 +62,8 @@ def path_lengths(lengths: np.ndarray, neighbours: int, source: int) -> np.ndarra
 def _take_least(values: np.ndarray, taken: np.ndarray) -> int:
     """Mark and give the index of the least value not yet taken: the first, among equals."""
     best = -1
-    for i in range(len(values)):
+    for i in range(len(taken)):
         if not taken[i] and (best < 0 or values[i] < values[best]):
             best = i
-    taken[best] = True
+    taken[best] = 1
     return best

@@ -95,7 +95,8 @@ class Search:
         self._reach = math.ceil(LARGER * diagonal_sides * OBJECT_CELLS / 2)
         patterns = [self._pattern(*pose) for pose in POSES]
         self._starts = np.cumsum([0] + [len(offsets) for offsets, _ in patterns])
-        self._offsets, self._weights = (np.concatenate(parts) for parts in zip(*patterns, strict=True))
+        offsets, self._weights = (np.concatenate(parts) for parts in zip(*patterns, strict=True))
+        self._offsets = np.ascontiguousarray(offsets)
         tiles = _tiles(size, TILE_CELLS / OBJECT_CELLS * snapshot.place.side, diagonal_sides * snapshot.place.side)
         self.tiles = sorted(tiles, key=snapshot.place.sides_from)
 

@@ -11,7 +11,6 @@ from itertools import pairwise
 
 import numpy as np
 from scipy import fft
-from scipy.spatial.distance import pdist, squareform
 
 from stemline.core.errors import InputError
 from stemline.filters.labels import bell
@@ -86,12 +85,14 @@ def dbcf(
     equations = _NormalEquations.of(samples[:half], wanted[:half])
     sub_filters = [equations.solve(ridge)]
     reconstruction, pull = sub_filters[0], Pull(first_pull)
-    for start, stop in pairwise(np.linspace(half, len(samples), steps + 1).astype(int)):
+    squared_distances = np.zeros((steps + 1, steps + 1))
+    for newest, (start, stop) in enumerate(pairwise(np.linspace(half, len(samples), steps + 1).astype(int)), 1):
         equations.add(samples[start:stop], wanted[start:stop])
         sub_filters.append(equations.solve(ridge, pull.sigma, reconstruction))
-        pull.note_step(float(np.linalg.norm(sub_filters[-1] - sub_filters[-2])))
-        squared_distances = squareform(pdist(np.reshape(sub_filters, (len(sub_filters), -1)), "sqeuclidean"))
-        weights = reconstruction_weights(squared_distances, neighbours, len(sub_filters) - 1)
+        for i, earlier in enumerate(sub_filters):
+            squared_distances[newest, i] = squared_distances[i, newest] = np.sum((sub_filters[-1] - earlier) ** 2)
+        pull.note_step(float(squared_distances[newest, newest - 1]) ** 0.5)
+        weights = reconstruction_weights(squared_distances[: newest + 1], neighbours, newest)
         reconstruction = np.tensordot(weights, sub_filters, 1)
     return sub_filters[-1]
 

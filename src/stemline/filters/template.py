@@ -109,7 +109,9 @@ def _compare(
 ) -> tuple[float, float, np.ndarray, np.ndarray]:
     describe(patch, histograms, cells)
     inside = shares_inside(seen.shape, object_cells, place, size)
-    comparable = inside * seen
+    comparable = np.empty(seen.shape, np.float32)
+    for i in range(seen.size):
+        comparable.flat[i] = inside.flat[i] * seen.flat[i]
     likeness = correlation(mean, cells, likeness_weights, comparable)
     first_likeness = correlation(first, cells, likeness_weights, comparable)
     return likeness, first_likeness, align(mean, cells, align_weights, comparable), inside
@@ -171,9 +173,7 @@ def align(mean: np.ndarray, cells: np.ndarray, weights: np.ndarray, inside: np.n
         normal[i, i] += DAMPING[i] * size_weight + 1e-3
         for j in range(i):
             normal[j, i] = normal[i, j]
-    if not solve_symmetric(normal, step):
-        step[:] = 0
-    return step
+    return step if solve_symmetric(normal, step) else np.zeros(5)
 
 
 @kernel

@@ -34,6 +34,9 @@ class WindowedFollower(ABC):
                 self._learn()
         return Followed(self._place.as_box(), min(max(peak, 0.0), 1.0), state)
 
+    def rehearse(self, first: np.ndarray) -> None:
+        self.update(first)
+
     def _find(self, image: np.ndarray) -> tuple[Place, float, State]:
         return *self._peak(self._respond(), self._place), State.TRACKED
 

@@ -30,8 +30,6 @@ def run_methods(
         image = target.open().first
         _start(target, image, methods[0], distance)
         work[target] = target.end * image.size
-    for method in methods:
-        _warm_up(targets[-1], image, method, distance)
     done: dict[Target, list[Outcome]] = {}
     failed = threading.Event()
 
@@ -55,13 +53,6 @@ def _start(target: Target, image: np.ndarray, method: str, distance: str) -> Fol
         return Follower(image, Box(*target.boxes[0].tolist()), method=method, distance=distance)
     except InputError as error:
         raise InputError(f"{target.path}, first box: {error}") from None
-
-
-def _warm_up(target: Target, image: np.ndarray, method: str, distance: str) -> None:
-    """Loads the kernels of tracking and of searching, which would otherwise count as a sequence's time."""
-    follower = _start(target, image, method, distance)
-    for shown in [image] * 10 + [np.random.default_rng(0).integers(0, 256, image.shape, np.uint8)] * 10 + [image]:
-        follower.update(shown)
 
 
 def _run(

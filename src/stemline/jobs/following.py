@@ -4,7 +4,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -12,18 +12,18 @@ from stemline.core.boxes import Box
 from stemline.core.errors import InputError, OutputError
 from stemline.core.frame import size_of
 from stemline.core.state import State
-from stemline.filters.appearance import FRAMES_A_LESSON
-from stemline.filters.confined import LESSONS_A_SUB_FILTER
-from stemline.filters.follower import Follower
+from stemline.filters.follower import Follower, warm_up
 from stemline.io.addresses import is_live
 from stemline.io.files import check_result_file, result_file
 from stemline.io.followed import FORMATS, HEADERS, format_row
 from stemline.io.recordings import camera_paths
 from stemline.io.sources import Warn
 from stemline.io.video_writer import VideoWriter
-from stemline.jobs.follow_picks import Picker
 from stemline.jobs.shots import Shots
 from stemline.views.followed import Objects, draw_followed
+
+if TYPE_CHECKING:
+    from stemline.jobs.follow_picks import Picker
 
 
 class Moment(NamedTuple):
@@ -34,17 +34,15 @@ class Moment(NamedTuple):
 
 
 def follow_objects(
-    shots: Shots, boxes: Sequence[Box], method: str, distance: str, warn: Warn, picker: Picker | None = None
+    shots: Shots, boxes: Sequence[Box], method: str, distance: str, warn: Warn, picker: "Picker | None" = None
 ) -> Generator[Moment | None, None, None]:
     """From the first shot, in which the objects are at `boxes`, or else from the first that is picked.
 
     None while a camera gives no picture, or nothing has been picked on it yet. A recording waits for that.
     """
     begin = partial(Follower, method=method, distance=distance)
-    if shots.live:
-        sample = shots.live.sample.left
-        middle = Box(*(side / 3 for side in 2 * size_of(sample)))
-        _rehearse([begin(sample, box) for box in boxes or [middle]], sample)
+    if shots.live or picker:
+        warm_up(method)
     followers: dict[int, Follower] = {}
     objects: Objects | None = None
     has_begun = False
@@ -69,13 +67,6 @@ def follow_objects(
         raise shots.no_frame()
     if not has_begun:
         raise InputError("The run ended before a box was drawn. Drag one on the page, or give --box.")
-
-
-def _rehearse(followers: list[Follower], image: np.ndarray) -> None:
-    """Loses the objects and finds them again, so that no kernel is compiled or loaded while the camera runs on."""
-    turned, moved = np.ascontiguousarray(image[::-1, ::-1]), np.roll(image, image.shape[1] // 3, axis=1)
-    for view in [image] * (FRAMES_A_LESSON * LESSONS_A_SUB_FILTER + 1) + [turned] * 3 + [moved] * 3 + [image] * 3:
-        Follower.update_all(followers, view)
 
 
 def check_outputs(recording: str, out: Path | None, kind: str | None, video: Path | None, overwrite: bool) -> str:
