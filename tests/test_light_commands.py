@@ -26,9 +26,9 @@ UNWANTED = {
     "stand a": {"scipy", "cv2", "av"},
     "thin a --spacing 3m --out marks": {"scipy", "av"},
     "calibrate --print-board board.pdf": {"scipy", "av"},
-    "recompute a": {"av"},
-    "report a": {"av"},
-    "inspect a": set(),
+    "recompute a": {"scipy", "av"},
+    "report a": {"scipy", "av"},
+    "inspect a": {"scipy"},
     "join a b --out both": set(),
 }
 

@@ -79,7 +79,7 @@ def test_a_plain_install_does_all_but_the_earth(stemline, folder, monkeypatch):
     for module in ("pyogrio", "pyproj"):
         monkeypatch.setitem(sys.modules, module, None)
     code, _, error = stemline("recompute", folder)
-    assert (code, "[gis]" in error, (folder / "FVS_Data.db").exists()) == (0, True, True)
+    assert (code, error, (folder / "FVS_Data.db").exists(), (folder / "trees.gpkg").exists()) == (0, "", True, True)
     code, _, error = stemline("recompute", folder, "--gpx", "t.gpx")
     assert (code, "[gis]" in error) == (1, True)
 

@@ -3,6 +3,7 @@
 import errno
 import io
 import json
+import logging
 import math
 import os
 import signal
@@ -145,19 +146,16 @@ class Stdout:
 
 
 def announce_compiling() -> None:
-    """Say so, once, if Numba has to compile: the first run would otherwise seem to hang."""
-    from numba.core import event
+    """Say so, once, if a kernel has to be compiled: the first run would otherwise seem to hang."""
+    logging.getLogger("stemline.core.compiler").setLevel(logging.INFO)
+    logging.getLogger("stemline.core.compiler").filters = [_announce]
 
-    class Announcer(event.Listener):
-        def on_start(self, _: object) -> None:
-            if not _announced.is_set():
-                _announced.set()
-                complain("note", "Compiling for this processor. That takes about a minute, and only the first time.")
 
-        def on_end(self, _: object) -> None:
-            pass
-
-    event.register("numba:compile", Announcer())
+def _announce(_: logging.LogRecord) -> bool:
+    if not _announced.is_set():
+        _announced.set()
+        complain("note", "Compiling for this processor. That takes up to half a minute, and only the first time.")
+    return False
 
 
 @contextmanager

@@ -6,10 +6,11 @@ This rests on Numba's inner classes, which is why pyproject.toml limits its vers
 """
 
 import gc
+import logging
 from functools import cached_property
 from typing import Any
 
-from llvmlite.binding import Linkage
+from llvmlite.binding import Linkage, parse_assembly
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
@@ -54,9 +55,16 @@ class _Callee(CPUDispatcher):
         self.targetctx.insert_user_function(result.fndesc, result.fndesc, [result.library])
 
 
-class _WholeLibrary(JITCodeLibrary):
+class _Library(JITCodeLibrary):
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
+
+
+class _WholeLibrary(_Library):
+    def _get_module_for_linking(self) -> Any:
+        """Nothing links to it, so the cache need only hold the names beside the machine code."""
+        defined = (function.name for function in self._final_module.functions if not function.is_declaration)
+        return parse_assembly("".join(f'@"{name}" = global i8 0\n' for name in defined))
 
     def _optimize_final_module(self) -> None:
         for function in self._final_module.functions:
@@ -65,7 +73,7 @@ class _WholeLibrary(JITCodeLibrary):
         super()._optimize_final_module()
 
 
-class _CalleeLibrary(_WholeLibrary):
+class _CalleeLibrary(_Library):
     def _optimize_final_module(self) -> None:
         pass
 
@@ -74,9 +82,10 @@ class _CalleeLibrary(_WholeLibrary):
 
 
 class _WholeCompiler(Compiler):
-    library = _WholeLibrary
+    library: type[_Library] = _WholeLibrary
 
     def compile_extra(self, function: Any) -> Any:
+        logging.getLogger(__name__).info("Compiling %s.%s", function.__module__, function.__qualname__)
         self.state.library = self.library(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
         return super().compile_extra(function)

@@ -31,13 +31,13 @@ class KernelCache(FunctionCache):
             parts = pickle.loads(self._file(signature, context.codegen()).read_bytes())
         except (OSError, EOFError, pickle.UnpicklingError):
             return None
-        return CompileResult._rebuild(context, *parts)
+        return CompileResult._rebuild(context, *parts, ())  # callees' modules, which only object mode needs
 
     def save_overload(self, signature: Any, result: Any) -> None:
         if self._impl.check_cachable(result):
             path = self._file(signature, result.codegen)
             with suppress(OSError), self._cache_file._open_for_write(str(path)) as file:  # it then compiles again
-                file.write(self._cache_file._dump(result._reduce()))
+                file.write(self._cache_file._dump(result._reduce()[:-1]))
 
     def _file(self, signature: Any, codegen: Any) -> Path:
         key = f"{numba.__version__} {self._index_key(signature, codegen)}"

@@ -1,7 +1,6 @@
 """Decoding for the paper's detector (Wells and Chung, section 2.1.3)."""
 
 import numpy as np
-from scipy.special import expit
 
 from stemline.core.boxes import Detections, box_iou, clip_boxes
 
@@ -14,11 +13,12 @@ def decode_grid(cells: np.ndarray, anchor: tuple[float, float], size: tuple[int,
 
     It decodes what Eq. 1 trains: the confidence passes a sigmoid, and the anchor is scaled to the grid.
     """
-    confidence, grid = expit(cells[0]), np.array(cells.shape[:0:-1])
+    sigmoids = np.exp(-np.logaddexp(0, -cells[:3]))
+    confidence, grid = sigmoids[0], np.array(cells.shape[:0:-1])
     rows, columns = np.nonzero(confidence >= least)
     order = np.argsort(-confidence[rows, columns], kind="stable")
     rows, columns = rows[order], columns[order]
-    centres = (expit(cells[1:3, rows, columns].T) + np.column_stack([columns, rows])) * size / grid
+    centres = (sigmoids[1:, rows, columns].T + np.column_stack([columns, rows])) * size / grid
     sides = anchor * np.exp(np.minimum(cells[3:5, rows, columns].T, 20)) * size
     boxes = np.hstack([centres - sides / 2, centres + sides / 2])
     overlaps, kept = box_iou(boxes, boxes), np.ones(len(boxes), bool)

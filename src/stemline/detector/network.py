@@ -5,10 +5,9 @@ from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy.special import softmax
 
 from stemline.core.boxes import Detections, stem_boxes
-from stemline.core.compute import core_count
+from stemline.core.cores import core_count
 from stemline.core.devices import wants_gpu
 from stemline.core.errors import InputError
 from stemline.core.frame import check_image, size_of
@@ -104,7 +103,8 @@ class StemDetector:
             size = self.description.bark_tile_size
             tiles = np.array([bark_tiles(image, stems.axis_px[row], stems.width_px[row], size) for row in wide])
             logits = self._run("species", bark=tiles.reshape(-1, *tiles.shape[2:]))
-            chances = softmax(logits.reshape(len(wide), len(TILE_HEIGHTS), -1).mean(axis=1), axis=1)
+            logits = logits.reshape(len(wide), len(TILE_HEIGHTS), -1).mean(axis=1)
+            chances = np.exp(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True))
             stems.class_id[wide], stems.class_confidence[wide] = chances.argmax(axis=1), chances.max(axis=1)
         return stems
 

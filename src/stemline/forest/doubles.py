@@ -1,9 +1,9 @@
 """Which landmarks are one stem, and what becomes of them."""
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from stemline.core.compute import inlined, kernel
+from stemline.forest.neighbours import Neighbours
 from stemline.forest.stem_filter import GONE_KEYFRAMES, Row, drift_m, history_at
 
 GHOST_KEYFRAMES = 2
@@ -79,10 +79,12 @@ def _wood_m(a: Row, b: Row) -> float:
 
 def once_each(landmarks: np.ndarray, points_m: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """False for limbs and unmerged doubles. `landmarks` are oldest first; `points_m` are at breast height."""
-    pairs = KDTree(points_m[:, :2]).query_pairs(FURTHEST_DOUBLE_M, output_type="ndarray")
-    pairs = pairs[groups[pairs[:, 0]] == groups[pairs[:, 1]]]
-    kept = np.ones(len(landmarks), bool)
-    _drop_doubles(np.ascontiguousarray(landmarks), points_m, pairs[np.lexsort(pairs.T)], kept)
+    neighbours, found = Neighbours(FURTHEST_DOUBLE_M), []
+    for newer, (x_m, y_m, _) in enumerate(points_m.tolist()):
+        found += [(older, newer) for older in sorted(neighbours.near(x_m, y_m)) if groups[older] == groups[newer]]
+        neighbours.add(newer, x_m, y_m)
+    kept, pairs = np.ones(len(landmarks), bool), np.array(found, np.int64).reshape(-1, 2)
+    _drop_doubles(np.ascontiguousarray(landmarks), np.ascontiguousarray(points_m), pairs, kept)
     return kept
 
 

@@ -3,9 +3,9 @@
 from array import array
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from stemline.core.pose import Pose
+from stemline.core.rotations import as_quaternions, from_quaternions
 from stemline.forest.upright import levelling
 
 LEVEL_RAD, ROUGHLY_LEVEL_RAD = np.radians(10), np.radians(30)
@@ -45,7 +45,7 @@ class Followed:
         posed, firsts = np.unique(nodes[frames], return_index=True)
         moves = np.zeros((len(posed), 3, 4))
         for move, own in zip(moves, np.split(np.arange(len(frames)), firsts[1:]), strict=True):
-            move[:, :3] = Rotation.from_matrix(turns[own]).mean().as_matrix()
+            move[:, :3] = from_quaternions(as_quaternions(turns[own].mean(axis=0, keepdims=True)))[0]
             move[:, 3] = given[own, :, 3].mean(axis=0) - move[:, :3] @ poses[frames[own], :, 3].mean(axis=0)
         # A node without poses moves as the last one that had some, or as the next if only that shares its stems.
         node_groups, every = groups[np.unique(nodes, return_index=True)[1]], np.arange(nodes[-1] + 1)

@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from stemline.core.pose import Pose
 from stemline.forest.patterns import FEWEST_PAIRS, align_maps
@@ -65,7 +64,8 @@ def searches_for(new: np.ndarray, known: tuple[np.ndarray, np.ndarray], route: R
             within_m += lost_m + within_rad * np.linalg.norm(middle - present.map_from_start.translation)
             if len(wide) < MOST_WIDE_SEARCHES or group == 0:
                 wide.append(search(np.flatnonzero(groups == group), np.inf, np.pi))
-        gaps_m = cdist(points[rows, :2], new_points[:, :2]).min(axis=1) - np.minimum(within_m, WIDEST_M)
+        apart_m = np.hypot(*(points[rows, axis, None] - new_points[:, axis] for axis in range(2)))
+        gaps_m = apart_m.min(axis=1) - np.minimum(within_m, WIDEST_M)
         if np.count_nonzero(gaps_m < 0) >= FEWEST_PAIRS:
             bounds = min(within_m[gaps_m < 0].max(), WIDEST_M), min(within_rad[gaps_m < 0].max(), np.pi)
             near.append(search(rows[gaps_m < MARGIN_M], *bounds))

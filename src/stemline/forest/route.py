@@ -5,9 +5,9 @@ from copy import copy
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from stemline.core.pose import Pose
+from stemline.core.rotations import as_rotvecs, from_rotvecs
 from stemline.core.state import State
 from stemline.motion.odometry import Step
 
@@ -100,6 +100,6 @@ def bridge(poses: np.ndarray, lost: np.ndarray) -> None:
     if len(gaps):
         before, after = known[np.searchsorted(known, gaps) - 1], known[np.searchsorted(known, gaps)]
         share = ((gaps - before) / (after - before))[:, None]
-        first, last = Rotation.from_matrix(poses[before, :, :3]), Rotation.from_matrix(poses[after, :, :3])
-        poses[gaps, :, :3] = (first * Rotation.from_rotvec(share * (first.inv() * last).as_rotvec())).as_matrix()
+        first, last = poses[before, :, :3], poses[after, :, :3]
+        poses[gaps, :, :3] = first @ from_rotvecs(share * as_rotvecs(first.mT @ last))
         poses[gaps, :, 3] = poses[before, :, 3] + share * (poses[after, :, 3] - poses[before, :, 3])

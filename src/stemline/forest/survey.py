@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 
 from stemline.core.boxes import Box
-from stemline.core.compute import core_count, workers
+from stemline.core.cores import core_count, workers
 from stemline.core.errors import InputError
 from stemline.core.frame import Frame
 from stemline.core.pose import Pose

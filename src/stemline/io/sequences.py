@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import NamedTuple, TextIO
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from stemline.core.errors import InputError
 from stemline.core.pose import Pose
+from stemline.core.rotations import as_quaternions, from_quaternions
 from stemline.io.files import numbered_lines
 from stemline.io.numbers import read_numbers
 
@@ -31,7 +31,7 @@ class Walked(NamedTuple):
 
 def write_trajectory(path: Path, times_s: Sequence[float] | np.ndarray, poses: Sequence[Pose]) -> None:
     """TUM: time tx ty tz qx qy qz qw."""
-    quaternions = Rotation.from_matrix(np.array([pose.rotation for pose in poses])).as_quat()
+    quaternions = as_quaternions(np.array([pose.rotation for pose in poses]))
     rows = np.column_stack([times_s, [pose.translation for pose in poses], quaternions])
     np.savetxt(path, rows, fmt=["%.6f"] + ["%.5f"] * 3 + ["%.8f"] * 4)
 
@@ -43,9 +43,7 @@ def read_trajectory(path: Path) -> tuple[np.ndarray | None, list[Pose]]:
         return None, [Pose.from_matrix(row.reshape(3, 4)) for row in rows]
     if rows.shape[1] != 8 or np.any(np.abs(np.linalg.norm(rows[:, 4:], axis=1) - 1) > 0.02):
         raise InputError(f"{path} is no trajectory. Give TUM rows (time tx ty tz qx qy qz qw) or KITTI's 12 numbers.")
-    return rows[:, 0], [
-        Pose(*pose) for pose in zip(Rotation.from_quat(rows[:, 4:]).as_matrix(), rows[:, 1:4], strict=True)
-    ]
+    return rows[:, 0], [Pose(*pose) for pose in zip(from_quaternions(rows[:, 4:]), rows[:, 1:4], strict=True)]
 
 
 def write_tracks(file: TextIO, rows: np.ndarray) -> None:

@@ -1,14 +1,11 @@
 """A survey's corrected trees, its path and its area, as the files that are handed on."""
 
 from dataclasses import dataclass
-from decimal import Decimal
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import shapely
 
-from stemline.core.extras import install_command
 from stemline.core.pose import Pose
 from stemline.forest.stand import Stand
 from stemline.forest.thinning import CUT, REMOVED, Thinning
@@ -18,7 +15,7 @@ from stemline.io.earth import Placement
 from stemline.io.fvs import write_fvs
 from stemline.io.images import write_image
 from stemline.io.layers import Layer, write_geojson, write_geopackage
-from stemline.io.tables import write_table
+from stemline.io.tables import write_columns
 from stemline.io.units import in_system
 from stemline.jobs.survey_folder import FVS_FILE, GEOPACKAGE_FILE, INVENTORY_FILE, LAYER_NAMES, Options, SurveyFolder
 from stemline.views.plan import draw_plan
@@ -39,24 +36,20 @@ class Corrected:
     thinning: Thinning | None
 
 
-def write_exports(folder: Path, corrected: Corrected, options: Options) -> list[str]:
-    """Gives notes on what could not be written."""
+def write_exports(folder: Path, corrected: Corrected, options: Options) -> None:
     columns, placement, thinning = tree_columns(corrected, options.imperial), corrected.placement, corrected.thinning
-    _write_inventory(folder / INVENTORY_FILE, columns)
+    write_columns(folder / INVENTORY_FILE, columns, {"longitude": 8, "latitude": 8})
     if corrected.stand:
         cut, name = thinning.marks == CUT if thinning else None, corrected.survey.path.resolve().name
         write_fvs(folder / FVS_FILE, name, corrected.stand, cut, placement, options.fvs_variant)
     if not corrected.survey.walks:
-        return []
+        return
     write_image(folder / "map.png", _plan(corrected, columns))
     layers = _layers(corrected, columns, options.imperial)
     if placement:
         for layer in layers:
             write_geojson(folder / f"{layer.name}.geojson", layer, placement)
-    if not find_spec("pyogrio"):
-        return [f"For {GEOPACKAGE_FILE}, add the gis extra and then use `stemline recompute`: {install_command('gis')}"]
     write_geopackage(folder / GEOPACKAGE_FILE, layers, placement, options.crs)
-    return []
 
 
 def tree_columns(corrected: Corrected, imperial: bool) -> dict[str, np.ndarray]:
@@ -93,14 +86,6 @@ def tree_columns(corrected: Corrected, imperial: bool) -> dict[str, np.ndarray]:
             name = f"own_{name}"
         columns[name] = np.array(survey.file.table.texts(place), object)
     return columns
-
-
-def _write_inventory(path: Path, columns: dict[str, np.ndarray]) -> None:
-    cells = {name: values.tolist() for name, values in columns.items()}
-    for name in cells.keys() & {"longitude", "latitude"}:
-        if columns[name].dtype == float:
-            cells[name] = [None if np.isnan(value) else Decimal(f"{value:.8f}") for value in cells[name]]
-    write_table(path, list(cells), (dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True)))
 
 
 def _plan(corrected: Corrected, columns: dict[str, np.ndarray]) -> np.ndarray:

@@ -192,6 +192,6 @@ def _write(corrected: Corrected, report: Report) -> None:
         except Exception as error:  # the tables must not go down with a page that only shows them
             (folder / REPORT_FILE).unlink(missing_ok=True)
             report.faults.append(f"{REPORT_FILE} could not be written ({error}). All else is saved.")
-        report.notes += write_exports(folder, corrected, options)
+        write_exports(folder, corrected, options)
         write_options(folder, options, home)
         report.notes += keep_edited(home, EDITABLE)

@@ -2,9 +2,8 @@
 
 import cv2
 import numpy as np
-from scipy.spatial.distance import cdist
 
-from stemline.core.compute import share
+from stemline.core.cores import share
 
 WORKING_WIDTH_PX = 1000
 CORNERS = 1200
@@ -44,7 +43,7 @@ def match_grid(
         .reshape(2, -1)
         .T.astype(np.float32)
     )
-    nearest = cdist(grid, first_px, "sqeuclidean").argmin(axis=1)
+    nearest = [match.trainIdx for match in cv2.BFMatcher(cv2.NORM_L2SQR).match(grid, first_px.astype(np.float32))]
     guess = (grid + (second_px - first_px)[nearest]).astype(np.float32)
     found, held, _ = cv2.calcOpticalFlowPyrLK(
         cv2.equalizeHist(first),

@@ -7,7 +7,7 @@ from numbers import Integral
 import cv2
 import numpy as np
 
-from stemline.core.compute import share
+from stemline.core.cores import share
 from stemline.core.devices import gpu_libraries_missing, wants_gpu
 from stemline.core.errors import InputError
 from stemline.core.frame import as_grey, check_pair
