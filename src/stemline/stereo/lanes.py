@@ -66,6 +66,20 @@ def least(_: Any, lanes: Lanes) -> tuple[Any, Codegen]:
 
 
 @intrinsic
+def least_in_all(_: Any, lanes: Lanes) -> tuple[Any, Codegen]:
+    """The least byte, in every lane. It goes by way of 16-bit lanes, which processors reduce in fewer steps."""
+    pairs = Lanes(lanes.count // 2, types.uint16).as_ir()
+
+    def codegen(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        high = builder.lshr(builder.bitcast(values[0], pairs), ir.Constant(pairs, [8] * pairs.count))
+        lesser = call(builder, "umin", lanes.as_ir(), [values[0], builder.bitcast(high, lanes.as_ir())])
+        smallest = call(builder, "vector.reduce.umin", pairs.element, [builder.bitcast(lesser, pairs)])
+        return spread(builder, lanes, builder.trunc(smallest, ir.IntType(8)))
+
+    return lanes(lanes), codegen
+
+
+@intrinsic
 def first(_: Any, lanes: Lanes) -> tuple[Any, Codegen]:
     return lanes.scalar(lanes), lambda context, builder, _, values: builder.extract_element(
         values[0], ir.IntType(32)(0)

@@ -55,7 +55,7 @@ def _carry(path: Any, jump: int) -> Any:
     """min(L(d), L(d - 1) + P1, L(d + 1) + P1, min L + P2) - min L: what a path hands to its next pixel."""
     wall = v.filled(path, 127)
     stepped = v.add(v.minimum(v.from_below(path, wall), v.from_above(path, wall)), v.filled(path, STEP_PENALTY))
-    return v.minimum(v.subtract(v.minimum(path, stepped), v.filled(path, v.least(path))), v.filled(path, jump))
+    return v.minimum(v.subtract(v.minimum(path, stepped), v.least_in_all(path)), v.filled(path, jump))
 
 
 @inlined
@@ -68,16 +68,28 @@ def _jump_penalties(padded: np.ndarray, row: int, dy: int, dx: int, penalties: n
 
 @inlined
 def _decide(
-    totals: np.ndarray, best: np.ndarray, rivals: np.ndarray, seen_from_right: np.ndarray, limit: int, out: np.ndarray
+    totals: np.ndarray,
+    best: np.ndarray,
+    rivals: np.ndarray,
+    seen_from_right: np.ndarray,
+    limit: int,
+    around: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     """Keep a winner that has no distant rival and that the right image agrees with; refine it by a V-shaped fit."""
+    for x in range(len(out)):  # looking up is kept apart, so that the sums can be vectorised
+        at = np.uint64(x)
+        d = np.int64(best[at] & 255)
+        around[0, at], around[1, at] = (
+            totals[at, np.uint64(max(d - 1, 0))],
+            totals[at, np.uint64(min(d + 1, limit - 1))],
+        )
+        around[2, at] = seen_from_right[np.uint64(max(x - d, 0))] & 255
     for x in range(len(out)):
         at = np.uint64(x)
-        d, cost = int(np.int64(best[at] & 255)), int(np.int64(best[at] >> 8))
-        below = int(np.int64(totals[x][np.uint64(max(d - 1, 0))])) - cost
-        above = int(np.int64(totals[x][np.uint64(min(d + 1, limit - 1))])) - cost
+        d, cost = np.int64(best[at] & 255), np.int64(best[at] >> 8)
+        below, above, answer = np.int64(around[0, at]) - cost, np.int64(around[1, at]) - cost, np.int64(around[2, at])
         close = 1 + ((d > 0) & (below < RIVAL_MARGIN)) + (above < RIVAL_MARGIN)
-        answer = np.int64(seen_from_right[np.uint64(max(x - d, 0))] & 255)
         sure = (rivals[at] <= close) & (abs(answer - d) <= 1) & (d <= x) & (d < limit - 1)
         refined = np.float32(d) + np.float32((below - above) * (d > 0)) / np.float32(2 * max(below, above, 1))
         out[at] = refined if sure else np.float32(UNKNOWN)
@@ -109,7 +121,7 @@ def match_strip(
     downward = np.zeros((width, count), np.uint8)
     side_jumps, down_jumps = np.zeros((2, width + 1), np.uint8), np.zeros(width, np.uint8)
     best, rivals, seen_from_right = np.zeros(width, np.uint16), np.zeros(width, np.uint16), np.zeros(width, np.uint16)
-    unwanted = np.zeros(count, np.uint8)
+    around, unwanted = np.zeros((3, width), np.uint8), np.zeros(count, np.uint8)
     for d in range(limit, count):
         unwanted[d] = 255
     barred, no_match = v.load(zero, unwanted, 0), v.numbered(v.filled(zero, 255))
@@ -146,7 +158,7 @@ def match_strip(
             right_best = v.minimum(v.from_above(right_best, no_match), candidates)
             seen_from_right[x] = v.first(right_best)
         if row > start:
-            _decide(totals[old], best, rivals, seen_from_right, limit, out[row - 1])
+            _decide(totals[old], best, rivals, seen_from_right, limit, around, out[row - 1])
 
 
 @kernel
