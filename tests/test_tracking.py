@@ -7,6 +7,7 @@ from scipy.optimize import linear_sum_assignment
 import stemline as sl
 from stemline.core.rig import Pinhole
 from stemline.motion.image_motion import ImageStep
+from stemline.tracking import assignment, image, model, overlaps
 from stemline.tracking.assignment import match
 from stemline.tracking.image import ImageTracks
 from stemline.tracking.model import visible_share
@@ -37,8 +38,8 @@ def test_eq_5_takes_the_commonest_plane_in_the_box():
 
 
 def test_eq_6_to_8_as_printed_with_the_motion_applied_once():
-    (f, cu, cv, b), model = PINHOLE, PaperTracks()
-    tracker = sl.Tracker(model)
+    (f, cu, cv, b), tracks = PINHOLE, PaperTracks()
+    tracker = sl.Tracker(tracks)
     tracker.update(
         sl.Detections([[380, 100, 420, 300]]), Moment(sl.Pose.identity(), np.full((480, 640), 12, np.float32))
     )
@@ -50,7 +51,7 @@ def test_eq_6_to_8_as_printed_with_the_motion_applied_once():
     inverse = np.array([[1, 0, 0, -cu], [0, 1, 0, -cv], [0, 0, 0, f], [0, 0, 1 / b, 0]])
     rho = projection @ np.linalg.inv(motion.as_matrix()) @ inverse @ [400, 200, 12, 1]
     x, y, d = rho[:3] / rho[3]
-    assert model.boxes()[1][0] == pytest.approx([x, y, 40 * d / 12, 200 * d / 12, d])
+    assert tracks.boxes()[1][0] == pytest.approx([x, y, 40 * d / 12, 200 * d / 12, d])
 
 
 def test_eq_9_only_a_nearer_box_hides():
@@ -92,7 +93,7 @@ def test_the_boxes_that_meet_are_those_that_trying_all_pairs_finds(first_count, 
 def test_a_crowd_of_leaning_stems_is_tracked_as_if_all_pairs_were_tried():
     class AllPairs(ImageTracks):
         def _close_pairs(self):
-            return np.nonzero(np.ones((len(self.table), len(self._seen))))
+            return np.indices((len(self.table), len(self._seen))).reshape(2, -1)
 
     rng, quick, plain = np.random.default_rng(0), sl.Tracker(), sl.Tracker(AllPairs())
     axes = rng.uniform(0, 2000, (150, 1, 2)) + rng.uniform((-60, 20), (60, 150), (150, 1, 2)) * [[1], [-1]]
@@ -160,6 +161,18 @@ def test_any_boxes_give_distinct_positive_ids_and_finite_boxes(sequence):
         tracks = tracker.update(sl.Detections(boxes))
         assert len({track.track_id for track in tracks if track.track_id > 0}) == len(tracks)
         assert np.isfinite([track.box for track in tracks]).all()
+
+
+def test_the_first_update_readies_each_kernel_in_its_only_signature():
+    tracker, boxes = sl.Tracker(), np.array([stem(100, 20), stem(110, 30), stem(400, 9)], np.float32)
+    modules = assignment, image, model, overlaps
+    kernels = {one for module in modules for one in vars(module).values() if hasattr(one, "signatures")}
+    tracker.update(sl.Detections([]))
+    before = {one: list(one.signatures) for one in kernels}
+    boxes.flags.writeable, shift = False, np.asfortranarray([[1, 0, 2], [0, 1, 0]])
+    for time_s, xyxy in enumerate([boxes, np.asfortranarray(boxes), boxes[:1], boxes[::-2]]):
+        tracker.update(sl.Detections(xyxy), ImageStep(time_s, shift, (640, 480)))
+    assert before == {one: one.signatures for one in kernels} and max(map(len, before.values())) == 1
 
 
 def test_a_tracks_class_is_the_vote_of_its_views():

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stemline.core.boxes import box_areas
+from stemline.core.compute import kernel
 from stemline.tracking.assignment import PairCosts
 from stemline.tracking.overlaps import meeting_pairs
 
@@ -57,10 +57,29 @@ class TrackModel(ABC):
 
 def visible_share(xyxy: np.ndarray, clipped: np.ndarray, covers: np.ndarray, nearness: np.ndarray) -> np.ndarray:
     """The share of each box that is inside the image (`clipped`) and not behind a nearer one of `covers` (Eq. 9)."""
-    rows, fronts = meeting_pairs(clipped, covers)
-    is_behind = nearness[fronts] > nearness[rows]
-    rows, hidden = rows[is_behind], np.zeros(len(xyxy))
-    behind, front = clipped.take(rows, axis=0), covers.take(fronts[is_behind], axis=0)
-    sides = np.minimum(behind[:, 2:], front[:, 2:]) - np.maximum(behind[:, :2], front[:, :2])
-    np.maximum.at(hidden, rows, sides[:, 0] * sides[:, 1])
-    return (box_areas(clipped) - hidden) / np.maximum(box_areas(xyxy), 1e-9)
+    shares = np.empty(len(xyxy))
+    arrays = [np.ascontiguousarray(one, float) for one in (xyxy, clipped, covers, nearness)]
+    _unhidden(*arrays, *meeting_pairs(clipped, covers), shares)
+    return shares
+
+
+@kernel
+def _unhidden(
+    xyxy: np.ndarray,
+    clipped: np.ndarray,
+    covers: np.ndarray,
+    nearness: np.ndarray,
+    rows: np.ndarray,
+    fronts: np.ndarray,
+    shares: np.ndarray,
+) -> None:
+    pair = 0
+    for row in range(len(xyxy)):
+        left, top, right, bottom, hidden = clipped[row, 0], clipped[row, 1], clipped[row, 2], clipped[row, 3], 0.0
+        while pair < len(rows) and rows[pair] == row:
+            front, pair = fronts[pair], pair + 1
+            if nearness[front] > nearness[row]:
+                across = min(right, covers[front, 2]) - max(left, covers[front, 0])
+                hidden = max(hidden, across * (min(bottom, covers[front, 3]) - max(top, covers[front, 1])))
+        area = (xyxy[row, 2] - xyxy[row, 0]) * (xyxy[row, 3] - xyxy[row, 1])
+        shares[row] = ((right - left) * (bottom - top) - hidden) / max(area, 1e-9)

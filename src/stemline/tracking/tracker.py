@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stemline.core.boxes import Box
+from stemline.core.garbage import CollectorPause
 from stemline.core.state import State
 from stemline.tracking.assignment import match
 from stemline.tracking.ballot import Ballot
@@ -170,5 +171,6 @@ class Tracker:
         entries, is_hidden = self.ledger.take(prediction.rows[shown]), prediction.visible_share[shown] < SHOWN_SHARE
         states = _STATES[np.where(is_hidden, 2, entries["misses_in_a_row"] >= MISSES_UNTIL_LOST)]
         facts = states, entries["confidence"], entries["sightings"] >= self.min_sightings, entries["class_id"]
-        boxes = map(Box._make, xywh[shown].tolist())
-        return list(map(Track, entries["track_id"].tolist(), boxes, *(column.tolist() for column in facts)))
+        boxes = map(Box, *xywh[shown].T.tolist())
+        with CollectorPause():
+            return list(map(Track, entries["track_id"].tolist(), boxes, *(column.tolist() for column in facts)))
