@@ -31,7 +31,7 @@ def short_walk(tmp_path, walk_folder, frames):
 def test_demo_leaves_every_result_and_prints_its_score(stemline, tmp_path):
     code, out, _ = stemline("demo", "--frames", 30)
     assert code == 0
-    assert all(word in out for word in ("idf1", "drift_percent", "stems_clear_listed"))
+    assert all(word in out for word in ("Trees listed", "Diameters are off by 0.", "The path drifts by 0."))
     results = tmp_path / "demo/survey"
     names = {"trees.csv", "trajectory.txt", "tracks.txt", "run.json", "map.png", "overlay.mp4"}
     names |= {"area.json", "stand.csv", "inventory.csv", "FVS_Data.db", "recompute.json", "survey.settings.toml"}

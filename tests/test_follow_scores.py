@@ -1,5 +1,7 @@
 import csv
 import json
+import subprocess
+import sys
 
 import cv2
 import numpy as np
@@ -222,3 +224,10 @@ def test_the_real_sequences_open(data):
     targets = read_targets(data / "follow")
     assert len(targets) == 30
     assert all(target.open().count == len(target.boxes) for target in targets)
+
+
+def test_scoring_from_files_loads_no_kernel_and_no_decoder():
+    modules = "stemline.cli.score, stemline.jobs.follow_scores, stemline.jobs.score_kinds, stemline.jobs.scores"
+    probe = f"import sys, {modules}, stemline.scoring.tracks; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", probe], text=True).split()
+    assert not {"numba", "av", "onnxruntime", "shapely"} & {*loaded}

@@ -16,6 +16,7 @@ import stemline as sl
 from stemline.io.labels.reading import open_labels
 from stemline.io.labels.shapes import line_of_polygons
 from stemline.jobs.training import split
+from stemline.training.lessons import bark_lessons, study
 
 
 def read(path):
@@ -197,6 +198,16 @@ def test_labels_from_detect_read_back_as_what_it_printed(kind, stemline, tmp_pat
     assert [len(boxes) > 3 for boxes in written] == [True, True]
     assert np.concatenate(written) == pytest.approx(np.concatenate(printed), abs=0.06)
     assert "--overwrite" in stemline(*arguments)[2]  # by now a person may have corrected them
+
+
+def test_bark_gives_the_same_stems_without_the_detector(tmp_path):
+    for name in ("ash/1.png", "ash/2.png", "elm/1.png"):
+        put(tmp_path / name, np.random.default_rng(0).integers(0, 256, (120, 90), np.uint8))
+    photos = read(tmp_path).photos
+    studied, _ = study(photos, ["ash", "elm"], sl.StemDetector(), lambda *_: None)
+    for quick, full in zip(bark_lessons(photos, ["ash", "elm"]), studied, strict=True):
+        for name in ("class_id", "axis_px", "width_px"):
+            assert np.array_equal(getattr(quick.stems, name), getattr(full.stems, name))
 
 
 def test_real_sets_open(data):

@@ -1,3 +1,4 @@
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -11,6 +12,13 @@ from stemline.cli.terminal import Out, Overwrite, complain, in_manner, print_res
 from stemline.core.errors import InputError
 
 WALK_FRAMES, BELT_PARTS = 150, 30
+FOREST_LINES = (
+    "Trees listed: {trees_listed}, of which {trees_real} are real.",
+    "Stems that stood in clear view: {stems_clear}, of which {stems_clear_listed} are listed.",
+    "Diameters are off by {dbh_rmse_cm:.2f} cm and positions by {position_rmse_m:.2f} m (RMS).",
+    "Basal area is {basal_area_m2_ha:.1f} m2/ha, against a true {true_basal_area_m2_ha:.1f}.",
+    "The path drifts by {drift_percent:.2f}% over {path_m:.1f} m.",
+)
 
 
 def demo(
@@ -35,14 +43,25 @@ def _forest(out: Path, frames: int, seed: int, overwrite: bool) -> None:
     with in_manner(is_step=True):
         forest(out / "walk", overwrite=overwrite, frames=frames, seed=seed)
         survey(str(out / "walk"), out / "survey", video=True, overwrite=overwrite)
-    _print_scores(score(out / "survey", out / "walk"), out)
-    say(f"\nLook at report.html, overlay.mp4 and trees.csv in {out / 'survey'}")
+    scores = score(out / "survey", out / "walk")
+    _print_scores(_in_words(scores), scores, out)
+    say(f"\n`stemline score {out / 'survey'} {out / 'walk'}` gives every score.")
+    say(f"Look at report.html, overlay.mp4 and trees.csv in {out / 'survey'}")
 
 
-def _print_scores(scores: dict[str, float], folder: Path) -> None:
+def _in_words(scores: dict[str, float]) -> str:
+    """A very short walk has too few trees for some of the lines."""
+    lines = []
+    for line in FOREST_LINES:
+        with suppress(KeyError):
+            lines.append(line.format_map(scores))
+    return "\n".join(lines)
+
+
+def _print_scores(text: str, scores: dict[str, float], folder: Path) -> None:
     say("\nAgainst the simulated truth:")
     named = {name.replace(",", "").replace(" ", "_"): value for name, value in scores.items()}
-    print_result(scores_text(scores), {"folder": folder, "scores": named})
+    print_result(text, {"folder": folder, "scores": named})
 
 
 def _line(folder: Path, seed: int, overwrite: bool) -> None:
@@ -60,16 +79,14 @@ def _line(folder: Path, seed: int, overwrite: bool) -> None:
         teach([folder / files.PHOTO], folder / files.PART, [box_text], name=name, picture=folder / files.TAUGHT)
     with progress("Counting", len(shift.video)) as advance:
         score = files.count_shift(shift, folder, complain, advance)
-    _print_scores(
-        {
-            "parts": score.parts,
-            "counted": score.parts - score.missed + score.extra,
-            "missed": score.missed,
-            "counted wrongly": score.extra,
-            "other things": score.strangers,
-            "of those, reported": score.strangers - score.strangers_missed,
-            "false unknowns": score.false_unknowns,
-        },
-        folder,
-    )
+    scores: dict[str, float] = {
+        "parts": score.parts,
+        "counted": score.parts - score.missed + score.extra,
+        "missed": score.missed,
+        "counted wrongly": score.extra,
+        "other things": score.strangers,
+        "of those, reported": score.strangers - score.strangers_missed,
+        "false unknowns": score.false_unknowns,
+    }
+    _print_scores(scores_text(scores), scores, folder)
     say(f"\nLook at {files.OVERLAY}, {files.TAUGHT} and {files.EVENTS} in {folder}")

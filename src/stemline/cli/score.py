@@ -52,7 +52,7 @@ def score(
     sheet: lists.Sheet = None,
 ) -> None:
     """Compare a result with the truth: trees found and their diameters, HOTA, IDF1 and drift, AP, or OTB's."""
-    from stemline.jobs.follow_scores import are_followed
+    from stemline.jobs.score_kinds import are_detections, are_followed, are_tree_lists
 
     if method and truth:
         raise InputError("--method is for following the sequences of one folder. Leave it out, or the result.")
@@ -60,20 +60,22 @@ def score(
         methods = [one.value for one in dict.fromkeys(method or [Method.DEFAULT])]
         return _score_following(result, truth, methods, distance, out, overwrite, as_json)
 
-    from stemline.jobs import scores, tape_scores
-
     notes: list[str] = []
-    if tape_scores.are_tree_lists(result, truth):
+    if are_tree_lists(result, truth):
+        from stemline.jobs.tape_scores import score_lists
+
         form = lists.list_format(column, dead, dbh_unit=dbh_unit, xy_unit=xy_unit, sheet=sheet)
         known = [lists.split_pair(text, "--same", "14=3") for text in same or ()]
-        found, notes = tape_scores.score_lists(result, truth, form, match, known, out, overwrite)
-    elif scores.are_detections(result):
+        found, notes = score_lists(result, truth, form, match, known, out, overwrite)
+    elif are_detections(result):
         from stemline.jobs.detection_scores import score_detections
 
         found, notes = score_detections(result, truth, out, overwrite)
     elif out:
         raise InputError(f"--out is for detections, taped lists and following, and {truth} is for none. Leave it out.")
     else:
+        from stemline.jobs import scores
+
         found = scores.score(result, truth)
     for note in notes:
         complain("note", note)

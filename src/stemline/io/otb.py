@@ -1,10 +1,13 @@
 """Sequences in the layout of the Object Tracking Benchmark (OTB), whose pixels count from 1."""
 
+from __future__ import annotations
+
 import os
 import re
 from collections.abc import Generator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,8 +15,9 @@ from stemline.core.errors import InputError
 from stemline.io.files import read_start, require
 from stemline.io.images import list_images, natural_order
 from stemline.io.numbers import read_numbers
-from stemline.io.recordings import VIDEO_SUFFIXES, open_camera
-from stemline.io.sources import Source, Warn
+
+if TYPE_CHECKING:
+    from stemline.io.sources import Source, Warn
 
 TRUTH_NAME = re.compile(r"groundtruth_rect(?:[._-](\d+))?\.txt", re.IGNORECASE)
 # The first and last frame, from 1, of those of OTB-100's sequences that its toolkit scores only in part.
@@ -51,6 +55,8 @@ class Target:
         return frame_count >= self.end if self.runs_on else frame_count == self.end
 
     def open(self) -> Source:
+        from stemline.io.recordings import open_camera  # scoring from files needs no decoder
+
         source = open_camera(self.path.parent)
         if source.count and not self.fits(source.count):
             self._check(source, _count_frames(source))
@@ -154,6 +160,8 @@ def _read_visible(path: Path, count: int) -> np.ndarray | None:
 
 def _frames_beside(truth: Path) -> int:
     """0 if the truth came without its frames."""
+    from stemline.io.recordings import VIDEO_SUFFIXES, open_camera
+
     folder = truth.parent
     if (
         (folder / "img").is_dir()

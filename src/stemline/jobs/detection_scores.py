@@ -1,13 +1,12 @@
 """Scores detections, or a model, against a set of labelled photos."""
 
-import gc
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from stemline.core.garbage import CollectorPause
 from stemline.detector.network import UNKNOWN, StemDetector
 from stemline.io.files import results_folder
 from stemline.io.images import read_image, write_image
@@ -37,12 +36,13 @@ def score_detections(
 ) -> tuple[dict[str, float], list[str]]:
     """The scores, and notes on the labels."""
     is_model = result.suffix.lower() == ".onnx"
-    with _collector_paused(), open_labels(truth, checked=is_model) as labels:
+    with CollectorPause(), open_labels(truth, checked=is_model) as labels:
         if is_model:
             results = run_model(StemDetector(LEAST_CONFIDENCE, model=result), labels)
         else:
             results = read_results(result, labels)
-        scores, curves = compare(results, labels)
+        (scores, curves), notes = compare(results, labels), labels.notes
+        del results, labels  # or the collector would search them once it is back
     if out:
         named = {f"iou_{least:.2f}": curve for least, curve in zip(OVERLAPS, curves, strict=True)}
         columns = {"recall": RECALLS} | named
@@ -50,19 +50,7 @@ def score_detections(
             write_image(folder / RESULTS[0], draw_curves(RECALLS, dict(zip(OVERLAPS, curves, strict=True))))
             rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
             write_table(folder / RESULTS[1], list(columns), rows)
-    return scores, labels.notes
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Large sets are many small objects without cycles, and searching them for cycles would double the time."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
+    return scores, notes
 
 
 def run_model(detector: StemDetector, truth: LabelSet, read: Callable[[Path], np.ndarray] = read_image) -> LabelSet:
@@ -72,7 +60,7 @@ def run_model(detector: StemDetector, truth: LabelSet, read: Callable[[Path], np
         image = read(photo.path)
         found = detector.name_species(image, photo.stems([])) if truth.kind == bark.KIND else detector.detect(image)
         rows = zip(detector.species_of(found) or ["stem"] * len(found), found.xyxy, found.confidence, strict=True)
-        photos.append(replace(photo, labels=[Label("", name, box, None, confidence) for name, box, confidence in rows]))
+        photos.append(replace(photo, labels=[Label(name, box, None, confidence) for name, box, confidence in rows]))
     return LabelSet("results", photos)
 
 

@@ -1,17 +1,15 @@
 """Scores the results of following against sequences in OTB layout, and reports such scores."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Any, NamedTuple
 
 from stemline.core.errors import InputError
-from stemline.io.files import require
 from stemline.io.followed import FORMATS, Trail, holds_followed, read_trails
 from stemline.io.images import write_image
-from stemline.io.otb import Target, holds_truth, read_boxes
-from stemline.io.sources import Warn
+from stemline.io.otb import Target, read_boxes
 from stemline.io.tables import write_table
 from stemline.scoring.following import ERRORS_PX, OVERLAPS, PRECISE_PX, Score, combine, score_sequence
 from stemline.views.curves import draw_ranked_curves
@@ -27,13 +25,7 @@ class Outcome(NamedTuple):
 Outcomes = dict[str, dict[str, Outcome]]  # by method, then by target
 
 
-def are_followed(result: Path, truth: Path) -> bool:
-    if holds_followed(truth):
-        raise InputError(f"{truth} is a result of `stemline follow`. Give the result first, and then the truth.")
-    return holds_followed(require(result)) or holds_truth(require(truth))
-
-
-def score_results(result: Path, targets: Sequence[Target], warn: Warn) -> Outcomes:
+def score_results(result: Path, targets: Sequence[Target], warn: Callable[[str], None]) -> Outcomes:
     """`result` is a file, a folder with a file for each sequence, or a folder of those, one for each method."""
     if result.is_file() and len({target.sequence for target in targets}) == 1:
         named = _match([result], targets)

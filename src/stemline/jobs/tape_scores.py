@@ -1,6 +1,5 @@
 """A tree list against a taped one."""
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -15,9 +14,9 @@ from stemline.forest.patterns import align_maps, fit_level_pose
 from stemline.forest.stand import covers
 from stemline.forest.tree_list import TreeList
 from stemline.io.areas import SEEN_AREA_FILE, read_seen_area
-from stemline.io.files import require, results_folder
+from stemline.io.files import results_folder
 from stemline.io.images import write_image
-from stemline.io.tables import WORKBOOKS, write_table
+from stemline.io.tables import write_table
 from stemline.io.tree_lists import TREES_FILE, ListFormat, TreeFile, read_tree_list
 from stemline.scoring.trees import MATCH_M, Pairs, pair_with_tape, rms, score_diameters
 from stemline.views.scatter import draw_scatter
@@ -27,20 +26,6 @@ PAIR_COLUMNS = ("result", "plot", "found_id", "taped_id", "found_dbh_cm", "taped
 LEAST_CORRELATION = 0.7  # between the diameters of trees that share an id
 MOST_TREES = 20_000
 LEAST_BASE_M, REFITS = 5, 4
-
-
-def are_tree_lists(found: Path, taped: Path) -> bool:
-    """Tracks and trajectories hold only numbers and # comments, and a tree list has a header."""
-
-    def has_header(path: Path) -> bool:
-        if path.suffix.lower() not in (".csv", ".tsv", ".txt"):
-            return path.suffix.lower() in WORKBOOKS
-        with path.open("rb") as file:
-            lines = file.read(4096).replace(b"\0", b"").splitlines()
-        return any(re.search(rb"[A-Za-z]{2}|[Dd]", line) for line in lines if not re.match(rb"\W*# ", line))
-
-    found = found / TREES_FILE if require(found).is_dir() else found
-    return found.is_file() and require(taped).is_file() and has_header(found) and has_header(taped)
 
 
 def score_lists(

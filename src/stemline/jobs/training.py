@@ -94,7 +94,7 @@ def split(label_set: LabelSet, path: Path) -> tuple[list[Photo], list[Photo]]:
 
 
 def _fingerprint(photos: Sequence[Photo], settings: TrainSettings, teacher: StemDetector) -> str:
-    contents = [(photo.path.name, photo.size, [label[1:] for label in photo.labels]) for photo in photos]
+    contents = [(photo.path.name, photo.size, [*map(tuple, photo.labels)]) for photo in photos]
     return hashlib.sha256(repr((contents, settings, teacher.model_sha256)).encode()).hexdigest()
 
 

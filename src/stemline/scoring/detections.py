@@ -68,8 +68,9 @@ def _pairs(boxes: Boxes, count: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _strongest(found: np.ndarray, count: int) -> np.ndarray:
-    found = found[np.lexsort((-found["confidence"], found["image"]))]
-    return found[np.arange(len(found)) - np.searchsorted(found["image"], found["image"]) < count]
+    order = np.lexsort((-found["confidence"], found["image"]))
+    images = found["image"][order]
+    return found.take(order[np.arange(len(found)) - np.searchsorted(images, images) < count])
 
 
 @inlined
@@ -83,17 +84,19 @@ def _overlaps(a: np.ndarray, b: np.ndarray) -> tuple[float, float]:
 @kernel
 def _judge(found: np.ndarray, stems: np.ndarray, ignored: np.ndarray, least: np.ndarray, wide_only: bool) -> np.ndarray:
     """At each least overlap, each find in turn takes the free stem that it overlaps most: its row, FALSE or EXCUSED."""
-    verdicts, taken = np.full((len(least), len(found)), FALSE), np.zeros((len(least), len(stems)), np.bool_)
+    verdicts = np.empty((len(least), len(found)), np.int64)
+    taken = np.zeros((len(least), len(stems)), np.bool_)
     first_stem = first_ignored = 0
-    best = least.copy()
+    best = np.empty(len(least))
     for row in range(len(found)):
         image, box = found[row].image, found[row].xyxy
         while first_stem < len(stems) and stems[first_stem].image < image:
             first_stem += 1
         while first_ignored < len(ignored) and ignored[first_ignored].image < image:
             first_ignored += 1
-        if wide_only and box[2] - box[0] < THINNEST_FALSE_PX:
-            verdicts[:, row] = EXCUSED
+        for level in range(len(least)):
+            best[level] = least[level]
+            verdicts[level, row] = EXCUSED if wide_only and box[2] - box[0] < THINNEST_FALSE_PX else FALSE
         for other in range(first_ignored, len(ignored)):
             if ignored[other].image > image:
                 break
@@ -101,7 +104,6 @@ def _judge(found: np.ndarray, stems: np.ndarray, ignored: np.ndarray, least: np.
             for level in range(len(least)):
                 if overlap >= EXCUSING_OVERLAP if wide_only else within >= least[level]:
                     verdicts[level, row] = EXCUSED
-        best[:] = least
         for stem in range(first_stem, len(stems)):
             if stems[stem].image > image:
                 break

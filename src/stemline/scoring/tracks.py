@@ -17,11 +17,23 @@ ROUNDING = np.finfo(float).eps
 
 
 class Pairs(NamedTuple):
-    """One frame's true and found ids, each numbered from 0, and the IoU of every true box with every found one."""
+    """One frame's true and found ids, each numbered from 0, and the rows, columns and IoUs of boxes that overlap."""
 
     true: np.ndarray
     found: np.ndarray
+    rows: np.ndarray
+    columns: np.ndarray
     iou: np.ndarray
+
+    @property
+    def ids(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.true[self.rows], self.found[self.columns]
+
+    def best(self, gains: np.ndarray) -> np.ndarray:
+        """Which pairs share no box and gain most in all."""
+        matrix = np.zeros((len(self.true), len(self.found)))
+        matrix[self.rows, self.columns] = gains
+        return _best_pairs(matrix)[self.rows, self.columns]
 
 
 def score_tracks(found: np.ndarray, truth: np.ndarray) -> dict[str, float]:
@@ -32,7 +44,7 @@ def score_tracks(found: np.ndarray, truth: np.ndarray) -> dict[str, float]:
     true_lengths, found_lengths = (np.bincount(np.concatenate([one[side] for one in frames])) for side in (0, 1))
     true_boxes, found_boxes = int(true_lengths.sum()), int(found_lengths.sum())
     lengths = true_lengths[:, None] + found_lengths
-    frames = [one for one in frames if one.iou.size]
+    frames = [one for one in frames if len(one.true) and len(one.found)]
     hits, switches = _hits_and_switches(frames, len(true_lengths))
     return {
         "hota": _hota(frames, lengths, true_boxes + found_boxes),
@@ -50,14 +62,15 @@ def _hota(frames: list[Pairs], lengths: np.ndarray, boxes: int) -> float:
     `lengths` holds the boxes of each true and each found track together. Boxes are paired by their IoU times a soft A.
     """
     affinity = np.zeros(lengths.shape)
-    for true, found, iou in frames:
-        affinity[np.ix_(true, found)] += iou / np.maximum(iou.sum(0) + iou.sum(1)[:, None] - iou, ROUNDING)
+    for one in frames:
+        sums = np.bincount(one.rows, one.iou)[one.rows] + np.bincount(one.columns, one.iou)[one.columns]
+        affinity[one.ids] += one.iou / np.maximum(sums - one.iou, ROUNDING)
     affinity /= lengths - affinity
     cells, ious = [np.zeros(0, int)], [np.zeros(0)]
-    for true, found, iou in frames:
-        rows, columns = _best_pairs(affinity[np.ix_(true, found)] * iou)
-        cells.append(true[rows] * lengths.shape[1] + found[columns])
-        ious.append(iou[rows, columns])
+    for one in frames:
+        best = one.best(affinity[one.ids] * one.iou)
+        cells.append(np.ravel_multi_index(one.ids, lengths.shape)[best])
+        ious.append(one.iou[best])
     cell_of_hit, iou_of_hit, squares = np.concatenate(cells), np.concatenate(ious), []
     for least in HOTA_IOUS:
         cell, hits = np.unique(cell_of_hit[iou_of_hit >= least - ROUNDING], return_counts=True)
@@ -68,8 +81,8 @@ def _hota(frames: list[Pairs], lengths: np.ndarray, boxes: int) -> float:
 def _hits_under_one_id(frames: list[Pairs], shape: tuple[int, ...]) -> int:
     """With each true track given to one found track for good, in the way that covers most boxes."""
     shared = np.zeros(shape)
-    for true, found, iou in frames:
-        shared[np.ix_(true, found)] += iou >= MATCH_IOU
+    for one in frames:
+        shared[one.ids] += one.iou >= MATCH_IOU
     return int(shared[_best_pairs(shared)].sum())
 
 
@@ -77,20 +90,21 @@ def _hits_and_switches(frames: list[Pairs], true_tracks: int) -> tuple[int, int]
     """A pair of the frame before holds while it overlaps. A switch is a hit under another id than the last one."""
     last_id, last_hit = np.full(true_tracks, -1), np.full(true_tracks, -2)
     hits = switches = 0
-    for index, (true, found, iou) in enumerate(frames):
-        held = (last_id[true, None] == found) & (last_hit[true, None] == index - 1)
-        rows, columns = _best_pairs(np.where(iou >= MATCH_IOU - ROUNDING, iou + 1000 * held, 0))
-        before = last_id[true[rows]]
-        hits, switches = hits + len(rows), switches + int(np.sum((before >= 0) & (before != found[columns])))
-        last_id[true[rows]], last_hit[true[rows]] = found[columns], index
+    for index, one in enumerate(frames):
+        true, found = one.ids
+        held = (last_id[true] == found) & (last_hit[true] == index - 1)
+        best = one.best(np.where(one.iou >= MATCH_IOU - ROUNDING, one.iou + 1000 * held, 0))
+        true, found = true[best], found[best]
+        hits, switches = hits + len(true), switches + int(np.sum((last_id[true] >= 0) & (last_id[true] != found)))
+        last_id[true], last_hit[true] = found, index
     return hits, switches
 
 
-def _best_pairs(gains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """By SciPy and not by the tracker's own solver, since ties must fall as they do in TrackEval."""
-    rows, columns = linear_sum_assignment(-gains)
-    gainful = gains[rows, columns] > 0
-    return rows[gainful], columns[gainful]
+def _best_pairs(gains: np.ndarray) -> np.ndarray:
+    """As a mask. By SciPy on the whole matrix, not by the tracker's solver, since ties must fall as in TrackEval."""
+    best = np.zeros(gains.shape, bool)
+    best[linear_sum_assignment(-gains)] = True
+    return best & (gains > 0)
 
 
 def _frames(found: np.ndarray, truth: np.ndarray) -> list[Pairs]:
@@ -98,11 +112,15 @@ def _frames(found: np.ndarray, truth: np.ndarray) -> list[Pairs]:
     for true_rows, found_rows in zip(_by_frame(truth, numbers), _by_frame(found, numbers), strict=True):
         iou = box_iou(_corners(true_rows), _corners(found_rows))
         scored, counted = true_rows["confidence"] != 0, np.ones(len(found_rows), bool)
-        rows, columns = _best_pairs(np.where(iou >= MATCH_IOU, iou, 0))
-        counted[columns[~scored[rows]]] = False
-        frames.append(Pairs(true_rows["track_id"][scored], found_rows["track_id"][counted], iou[scored][:, counted]))
+        if not scored.all():
+            counted = ~_best_pairs(np.where(iou >= MATCH_IOU, iou, 0))[~scored].any(axis=0)
+            iou = iou[scored][:, counted]
+        overlapping = np.nonzero(iou)
+        frames.append(
+            Pairs(true_rows["track_id"][scored], found_rows["track_id"][counted], *overlapping, iou[overlapping])
+        )
     true_ids, found_ids = (np.unique(np.concatenate([one[side] for one in frames])) for side in (0, 1))
-    return [Pairs(true_ids.searchsorted(one.true), found_ids.searchsorted(one.found), one.iou) for one in frames]
+    return [Pairs(true_ids.searchsorted(one.true), found_ids.searchsorted(one.found), *one[2:]) for one in frames]
 
 
 def _by_frame(rows: np.ndarray, frames: np.ndarray) -> list[np.ndarray]:

@@ -69,6 +69,11 @@ def study(
     return lessons, margin
 
 
+def bark_lessons(photos: Sequence[Photo], classes: Sequence[str]) -> list[Lesson]:
+    """Close photos teach only species, for which a lesson needs neither finds nor a small copy."""
+    return [Lesson(photo, photo.stems(classes), Detections([]), np.zeros(0, np.uint8)) for photo in photos]
+
+
 def width_share(lessons: Sequence[Lesson], percentile: float) -> float:
     """Of the labelled stems' widths, as shares of their photo's height."""
     return float(np.percentile(np.concatenate([one.stems.width_px / one.photo.size[1] for one in lessons]), percentile))

@@ -15,7 +15,7 @@ from stemline.io.labels.sets import Photo
 from stemline.training import tuning
 from stemline.training.export import export, finder_of, model_file, namer_of
 from stemline.training.fit import Course, choose_device, fit
-from stemline.training.lessons import Lesson, seem_partly_labelled, study
+from stemline.training.lessons import Lesson, bark_lessons, seem_partly_labelled, study
 from stemline.training.settings import Console, TrainSettings
 
 
@@ -38,8 +38,11 @@ class Trainer:
         """The new model's file. What the labels do not teach stays as the starting model has it."""
         names = {label.name for photo in photos for label in photo.labels if not label.ignored}
         species = sorted(name for name in names if name.lower() != UNKNOWN)
-        with self._console.task("Reading", len(photos) + len(valid)) as report:
-            lessons, margin = study([*photos, *valid], species, self._teacher, report)
+        if only_bark:
+            lessons = bark_lessons([*photos, *valid], species)
+        else:
+            with self._console.task("Reading", len(photos) + len(valid)) as report:
+                lessons, margin = study([*photos, *valid], species, self._teacher, report)
         lessons, held_out = lessons[: len(photos)], lessons[len(photos) :]
         torch.manual_seed(self._settings.seed)
         naming = tuning.species_course(lessons, species, self._settings) if len(species) > 1 else None

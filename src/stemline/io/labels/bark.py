@@ -14,5 +14,5 @@ def read(folder: Folder) -> LabelSet | None:
     for photo in photos:
         width, height = photo.size
         middle = (width / 2, height, width / 2, 0, 0.8 * width)  # the sides often show what is behind the tree
-        photo.add(Label(str(photo.path), photo.path.parent.name, (0, 0, width, height), middle))
+        photo.add(Label(photo.path.parent.name, (0, 0, width, height), middle), photo.path)
     return LabelSet(KIND, photos)

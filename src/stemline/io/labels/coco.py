@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -35,14 +36,25 @@ def read(folder: Folder, only: Path | None = None) -> LabelSet | None:
     return LabelSet("COCO", list(photos.values()), class_names=class_names) if photos else None
 
 
-def _places(path: Path, token: str, kind: str, count: int) -> list[str]:
-    lines = line_numbers(read_text(path), f'"{token}"\\s*:')
-    lines_known = len(lines) == count
-    return [f"{path}, {f'line {lines[row]}, ' if lines_known else ''}{kind} {row + 1}" for row in range(count)]
+@dataclass
+class _Place:
+    """Of one of `count` entries. Its line is sought only for a message, by a `token` that each entry has once."""
+
+    path: Path
+    token: str
+    kind: str
+    count: int
+    row: int = 0
+
+    def __str__(self) -> str:
+        lines = line_numbers(read_text(self.path), f'"{self.token}"\\s*:')
+        line = f"line {lines[self.row]}, " if len(lines) == self.count else ""
+        return f"{self.path}, {line}{self.kind} {self.row + 1}"
 
 
 def _photos(folder: Folder, path: Path, images: list[dict[str, Any]]) -> Iterator[Photo]:
-    for place, image in zip(_places(path, "file_name", "image", len(images)), images, strict=True):
+    place = _Place(path, "file_name", "image", len(images))
+    for place.row, image in enumerate(images):
         stated = float(image.get("width") or 0), float(image.get("height") or 0)
         photo = folder.photo(str(image["file_name"]), path, place, stated)
         photo.key = image["id"]
@@ -50,10 +62,12 @@ def _photos(folder: Folder, path: Path, images: list[dict[str, Any]]) -> Iterato
 
 
 def annotate(path: Path, annotations: list[Any], photos: Mapping[object, Photo], names: Mapping[object, str]) -> None:
-    for place, entry in zip(_places(path, "image_id", "annotation", len(annotations)), annotations, strict=True):
+    place = _Place(path, "image_id", "annotation", len(annotations))
+    for place.row, entry in enumerate(annotations):
         try:
             photo, name = photos.get(entry["image_id"]), names.get(entry["category_id"])
-            x, y, width, height = map(float, entry["bbox"])
+            x, y, width, height = entry["bbox"]
+            x, y, width, height = float(x), float(y), float(width), float(height)
             shapes = entry.get("segmentation")
             line = _line(shapes) if shapes and isinstance(shapes, list) and photo and photo.checked else None
             score = float(entry.get("score", 1))
@@ -65,7 +79,7 @@ def annotate(path: Path, annotations: list[Any], photos: Mapping[object, Photo],
             raise InputError(f"{place}: class {entry['category_id']} is unknown. Add it to the categories.")
         # CVAT marks every painted mask as a crowd, and says so by adding its attributes.
         crowd = bool(entry.get("iscrowd")) and "attributes" not in entry
-        photo.add(Label(place, name, (x, y, x + width, y + height), line, score, crowd))
+        photo.add(Label(name, (x, y, x + width, y + height), line, score, crowd), place)
 
 
 def _line(shapes: list[list[float]]) -> list[float] | None:

@@ -42,5 +42,5 @@ def read(folder: Folder) -> LabelSet | None:
         for name, rows in read_lines(path).items():
             photos.append(folder.photo(name, path, f"{path}, line {rows[0, 6]:.0f}"))
             for *line, ignored, number in rows.tolist():
-                photos[-1].add(Label.of_line(f"{path}, line {number:.0f}", "stem", line, photos[-1].size, ignored > 0))
+                photos[-1].add(Label.of_line("stem", line, photos[-1].size, ignored > 0), f"{path}, line {number:.0f}")
     return LabelSet(KIND, photos) if photos else None

@@ -7,7 +7,6 @@ from typing import Any
 
 import cv2
 import numpy as np
-from scipy import ndimage
 
 from stemline.core.boxes import Box
 from stemline.core.errors import InputError
@@ -28,10 +27,10 @@ def read(folder: Folder) -> LabelSet | None:
     for path in masks:
         stem = path.stem[:-5] if path.stem.lower().endswith("_mask") and not folder.has_image(path.stem) else path.stem
         mask = _values(path)
-        photo = folder.photo(stem + ".png", path, str(path), size_of(mask))
+        photo = folder.photo(stem + ".png", path, path, size_of(mask))
         photo.key = path
         for label in _labels(path, mask, names):
-            photo.add(label)
+            photo.add(label, path)
         photos.append(photo)
     return LabelSet(KIND, photos, class_names=names) if photos else None
 
@@ -40,11 +39,18 @@ def regions(path: Path, names: Mapping[object, str]) -> Iterator[tuple[str | Non
     """Each connected region of a mask: its class if it has one, its box, and its pixels within that box."""
     mask = _values(path)
     for value in _shown(mask, names):
-        numbered, _ = ndimage.label(mask == value, np.ones((3, 3)))
-        for number, (rows, columns) in enumerate(ndimage.find_objects(numbered), 1):
-            region = numbered[rows, columns] == number
-            if region.sum() >= SMALLEST_SHARE * mask.size:
-                yield names.get(value), Box(columns.start, rows.start, *size_of(region)), region
+        for box, region in _parts(mask == value):
+            yield names.get(value), box, region
+
+
+def _parts(area: np.ndarray) -> Iterator[tuple[Box, np.ndarray]]:
+    """The box of each connected part but the specks, and its pixels within that. They come as rows meet them."""
+    _, numbered, stats, _ = cv2.connectedComponentsWithStatsWithAlgorithm(
+        area.view(np.uint8), 8, cv2.CV_32S, cv2.CCL_WU
+    )
+    for number, (x, y, width, height, pixels) in enumerate(stats[1:].tolist(), 1):
+        if pixels >= SMALLEST_SHARE * area.size:
+            yield Box(x, y, width, height), numbered[y : y + height, x : x + width] == number
 
 
 def _class_names(folder: Folder) -> dict[int, str]:
@@ -97,23 +103,19 @@ def _labels(path: Path, mask: np.ndarray, names: dict[int, str]) -> Iterator[Lab
             raise InputError(f"{path} holds a value or colour that the set's list of classes lacks. Add it there.")
         name, area = names.get(value, "stem"), mask == value
         if names or len(values) == 1:
-            yield from _trees(str(path), name, area)
+            yield from _trees(name, area)
         elif line := line_of_one(area):
-            yield Label.of_line(str(path), name, line, size_of(mask))
+            yield Label.of_line(name, line, size_of(mask))
 
 
-def _trees(place: str, name: str, area: np.ndarray) -> Iterator[Label]:
+def _trees(name: str, area: np.ndarray) -> Iterator[Label]:
     """The stem of each connected part, up to its first fork. A part that is more than that stem is ignored too."""
     squash = max(len(area) // TRACED_SIDE_PX, 1)
-    parts, _ = ndimage.label(area[::squash], np.ones((3, 3)))
-    for number, (rows, columns) in enumerate(ndimage.find_objects(parts), 1):
-        part = parts[rows, columns] == number
-        if part.sum() < SMALLEST_SHARE * parts.size:
-            continue
-        runs = (trace(part)[0] + [rows.start, columns.start, columns.start]) * [squash, 1, 1]
+    for (x, y, width, height), part in _parts(area[::squash]):
+        runs = (trace(part)[0] + [y, x, x]) * [squash, 1, 1]
         line = line_through(runs)
         if line:
-            yield Label.of_line(place, name, line, size_of(area))
+            yield Label.of_line(name, line, size_of(area))
         if not line or (runs[:, 2] - runs[:, 1]).sum() < 0.8 * part.sum():
-            box = (columns.start, rows.start * squash, columns.stop, min(rows.stop * squash, len(area)))
-            yield Label(place, name, box, ignored=True)
+            box = (x, y * squash, x + width, min((y + height) * squash, len(area)))
+            yield Label(name, box, ignored=True)

@@ -4,7 +4,6 @@ import json
 import shutil
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from stemline.core.boxes import Detections
@@ -12,19 +11,14 @@ from stemline.core.errors import InputError
 from stemline.io.files import MALFORMED, folded, numbered_lines, read_json, read_start, require
 from stemline.io.labels import coco, yolo
 from stemline.io.labels.reading import open_labels
-from stemline.io.labels.sets import Label, LabelSet
+from stemline.io.labels.sets import Label, LabelSet, Photo
 
 COCO_FILE = "annotations/instances_default.json"
 
 
-def holds_detections(path: Path) -> bool:
-    """Whether it begins as JSON does, which tracks and trajectories never do."""
-    return read_start(path).startswith(("{", "["))
-
-
 def read_results(path: Path, truth: LabelSet) -> LabelSet:
     """The truth's photos, with the labels of `path`: `detect`'s output, a COCO list of results, or a label set."""
-    photos = [replace(photo, labels=[], checked=False) for photo in truth.photos]
+    photos = [Photo(photo.path, photo.size, photo.split, checked=False, key=photo.key) for photo in truth.photos]
     start = read_start(path) if require(path).is_file() else ""
     if start.startswith("["):
         coco.annotate(path, read_json(path), {photo.key: photo for photo in photos}, truth.class_names)
@@ -45,7 +39,7 @@ def read_results(path: Path, truth: LabelSet) -> LabelSet:
         if len(namesakes) != 1:
             raise InputError(f"{path} must have one result for {photo.path}. Run detect once on every labelled image.")
         for label in namesakes[0][1]:
-            photo.add(label)
+            photo.add(label, f"{path}, the result for {photo.path.name}")
     return LabelSet("results", photos)
 
 
@@ -55,7 +49,7 @@ def _json_line(place: str, line: str) -> tuple[Path, list[Label]]:
         for stem in entry["stems"]:
             left, top, right, bottom = map(float, stem["xyxy"])
             name, confidence = str(stem.get("species", "stem")), float(stem["confidence"])
-            labels.append(Label(place, name, (left, top, right, bottom), None, confidence))
+            labels.append(Label(name, (left, top, right, bottom), None, confidence))
         return Path(entry["image"]), labels
     except MALFORMED:
         raise InputError(f"{place} is not as `stemline detect` prints it. Run that again.") from None

@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,9 +26,8 @@ SPLITS = {"valid": "valid", "val": "valid", "validation": "valid", "test": "test
 
 
 class Label(NamedTuple):
-    """One box. `place` is where it was read, for messages. `line` is the stem's base x, y, top x, y and width."""
+    """One box. `line` is the stem's base x, y, top x, y and width."""
 
-    place: str
     name: str
     xyxy: Sequence[float]
     line: Sequence[float] | None = None
@@ -36,9 +35,9 @@ class Label(NamedTuple):
     ignored: bool = False
 
     @staticmethod
-    def of_line(place: str, name: str, line: Sequence[float], size: tuple[int, int], ignored: bool = False) -> "Label":
+    def of_line(name: str, line: Sequence[float], size: tuple[int, int], ignored: bool = False) -> "Label":
         xyxy = stem_boxes(np.reshape(line[:4], (1, 2, 2)).astype(float), np.array(line[4:5]), size)[0]
-        return Label(place, name, xyxy.tolist(), line, ignored=ignored)
+        return Label(name, xyxy.tolist(), line, ignored=ignored)
 
 
 @dataclass
@@ -52,23 +51,28 @@ class Photo:
     key: object = None
     labels: list[Label] = field(default_factory=list)
 
-    def add(self, label: Label) -> None:
-        """Labelling tools round, so a box may pass the edge by 1% or 2 px."""
+    def add(self, label: Label, place: object) -> None:
+        """`place` is where it was read, for messages."""
         left, top, right, bottom = label.xyxy
         if not (math.isfinite(left + top + right + bottom + label.confidence) and left <= right and top <= bottom):
-            raise InputError(f"{label.place}: the box is empty. Mend or delete it.")
+            raise InputError(f"{place}: the box is empty. Mend or delete it.")
         if self.checked:
-            box, slack = np.array(label.xyxy, float), np.maximum(np.array(self.size) / 100, 2)
-            inside = clip_boxes(box, self.size)
-            if (np.abs(box - inside) > np.tile(slack, 2)).any() or (inside[2:] <= inside[:2]).any():
-                raise InputError(
-                    f"{label.place}: the box from ({left:.0f}, {top:.0f}) to ({right:.0f}, {bottom:.0f}) is empty or "
-                    f"lies outside {self.path.name}, which is {size_text(self.size)}. Mend or delete it."
-                )
-            label = label._replace(xyxy=inside.tolist())
+            label = label._replace(xyxy=self._inside(label.xyxy, place))
         if len(self.labels) == MOST_BOXES_A_PHOTO:
-            raise InputError(f"{label.place}: over {MOST_BOXES_A_PHOTO} boxes in one image. Cut it into parts.")
-        self.labels.append(label._replace(name=composed(label.name)))
+            raise InputError(f"{place}: over {MOST_BOXES_A_PHOTO} boxes in one image. Cut it into parts.")
+        self.labels.append(label if label.name.isascii() else label._replace(name=composed(label.name)))
+
+    def _inside(self, xyxy: Sequence[float], place: object) -> list[float]:
+        """Labelling tools round, so a box may pass the edge by 1% or 2 px."""
+        box, slack = np.array(xyxy, float), np.maximum(np.array(self.size * 2) / 100, 2)
+        inside = clip_boxes(box, self.size)
+        if (np.abs(box - inside) > slack).any() or (inside[2:] <= inside[:2]).any():
+            left, top, right, bottom = xyxy
+            raise InputError(
+                f"{place}: the box from ({left:.0f}, {top:.0f}) to ({right:.0f}, {bottom:.0f}) is empty or "
+                f"lies outside {self.path.name}, which is {size_text(self.size)}. Mend or delete it."
+            )
+        return inside.tolist()
 
     def stems(self, classes: Sequence[str], ignored: bool = False) -> Detections:
         """A class that `classes` lacks is numbered one past them. A box without a line gets an upright axis."""
@@ -99,13 +103,14 @@ class LabelSet:
     def boxes(self, classes: Sequence[str], ignored: bool = False) -> np.ndarray:
         """Rows of LABELLED_BOX. A class that `classes` lacks is numbered one past them."""
         numbers = {name: number for number, name in enumerate(classes)}
-        rows = [
-            (image, label.xyxy, label.confidence, numbers.get(label.name, len(classes)))
-            for image, photo in enumerate(self.photos)
-            for label in photo.labels
-            if label.ignored == ignored
-        ]
-        return np.array(rows, LABELLED_BOX)
+        by_photo = [[label for label in photo.labels if label.ignored == ignored] for photo in self.photos]
+        labels = list(chain.from_iterable(by_photo))
+        rows = np.empty(len(labels), LABELLED_BOX)
+        rows["image"] = np.repeat(np.arange(len(by_photo)), list(map(len, by_photo)))
+        rows["xyxy"] = np.fromiter(chain.from_iterable([label.xyxy for label in labels]), float).reshape(-1, 4)
+        rows["confidence"] = [label.confidence for label in labels]
+        rows["class_id"] = [numbers.get(label.name, len(classes)) for label in labels]
+        return rows
 
 
 class Folder:
@@ -150,16 +155,18 @@ class Folder:
     def has_image(self, stem: str) -> bool:
         return folded(stem) in self._by_stem
 
-    def photo(self, name: str, label_file: Path, place: str, stated: tuple[float, float] = (0, 0)) -> Photo:
+    def photo(self, name: str, label_file: Path, place: object, stated: tuple[float, float] = (0, 0)) -> Photo:
         """The image that `label_file` calls `name`. Of several, the one whose folders are most like the label's."""
         written = Path(name.replace("\\", "/"))
         stem = written.stem if written.suffix.lower() in SUFFIXES else written.name
-        hints = {*self.words(label_file), *_words([*written.parent.parts, label_file.stem])}
-        ranks = {
-            path: (len(hints & set(self.words(path))), composed(path.name) == composed(written.name), -len(path.parts))
-            for path in self._by_stem.get(folded(stem), [])
-        }
-        best = [path for path, rank in ranks.items() if rank == max(ranks.values())]
+        best = self._by_stem.get(folded(stem), [])
+        if len(best) > 1:
+            hints = {*self.words(label_file), *_words([*written.parent.parts, label_file.stem])}
+            ranks = [
+                (len(hints & set(self.words(path))), composed(path.name) == composed(written.name), -len(path.parts))
+                for path in best
+            ]
+            best = [path for path, rank in zip(best, ranks, strict=True) if rank == max(ranks)]
         if not self.checked and all(stated):
             return Photo(best[0] if best else written, (round(stated[0]), round(stated[1])), "train", checked=False)
         if not best:
@@ -178,7 +185,7 @@ class Folder:
     def open(self, image: Path, hints: Iterable[str] = ()) -> Photo:
         listed = self._listed.get(folded(image.name)) or self._listed.get(folded(image.stem), "train")
         split = next((SPLITS[word] for word in (*self.words(image), *hints) if word in SPLITS), listed)
-        return Photo(image, size_of(read_image(image)), split, self.checked)
+        return Photo(image, size_of(read_image(image, grey=True)), split, self.checked)
 
 
 def _words(names: Iterable[str]) -> list[str]:

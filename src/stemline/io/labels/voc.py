@@ -41,7 +41,7 @@ def _photo(folder: Folder, path: Path) -> Photo | None:
         if not name:
             raise InputError(f"{place}: the object's class is unknown. Give it a <name>.")
         box = np.subtract(_numbers(thing, "bndbox", SIDES, place, ""), shift)
-        photo.add(Label(place, name, box.tolist(), ignored=(thing.findtext("difficult") or "").strip() == "1"))
+        photo.add(Label(name, box.tolist(), ignored=(thing.findtext("difficult") or "").strip() == "1"), place)
     return photo
 
 

@@ -43,7 +43,8 @@ def read(folder: Folder, index_file: Path | None = None) -> LabelSet | None:
         if parts:
             photo.split = parts.get(photo.path, "unlisted" if photo.split == "train" else photo.split)
         for number, line in lines:
-            photo.add(_label(f"{path}, line {number}", line, names, photo.size))
+            place = f"{path}, line {number}"
+            photo.add(_label(place, line, names, photo.size), place)
         photos.append(photo)
     return LabelSet("YOLO", photos) if photos else None
 
@@ -111,11 +112,11 @@ def _label(place: str, line: str, names: dict[int, str], size: tuple[int, int]) 
     name = names.get(int(number), "stem")
     if len(values) > 5:
         points = np.reshape(values, (-1, 2)) * size
-        return Label(place, name, [*points.min(axis=0), *points.max(axis=0)], line_of_polygons([points]))
+        return Label(name, [*points.min(axis=0), *points.max(axis=0)], line_of_polygons([points]))
     if max(values[:4]) > 2:
         raise InputError(f"{place}: the box lies outside its image. YOLO takes shares from 0 to 1, not pixels.")
     centre, sides = np.reshape(values[:4], (2, 2)) * size
-    return Label(place, name, [*(centre - sides / 2), *(centre + sides / 2)], None, values[4] if values[4:] else 1)
+    return Label(name, [*(centre - sides / 2), *(centre + sides / 2)], None, values[4] if values[4:] else 1)
 
 
 def rows(stems: Detections, size: tuple[int, int]) -> str:
