@@ -48,11 +48,11 @@ def cast_ground(
     """March up each column. A higher ray meets the ground no nearer than a lower, so it starts at that one's hit."""
     rows, columns = depth.shape
     origin = vector(eye)
-    reached = np.full(columns, 0.1)
+    reached = np.zeros(columns)
     for row in range(rows - 1, -1, -1):
         for column in range(columns):
             ray = turned(rotation, ((column - (columns - 1) / 2) / focal, (row - (rows - 1) / 2) / focal, 1.0))
-            near = reached[column] * 0.998
+            near = max(reached[column], 0.1) * 0.998
             depth[row, column], shape[row, column] = np.inf, SKY
             if near > 1.4 * VIEW_RANGE_M:
                 continue
@@ -65,7 +65,7 @@ def cast_ground(
                     depth[row, column], shape[row, column] = near, GROUND
                     break
                 near, above = far, below
-            reached[column] = max(near, 0.1)
+            reached[column] = near
 
 
 @kernel
@@ -91,7 +91,7 @@ def cast_cones(
         last = moved(start, span, (NEAR_M - start[2]) / span[2]) if end[2] < NEAR_M else end
         x0, y0, x1, y1 = first[0] / first[2], first[1] / first[2], last[0] / last[2], last[1] / last[2]
         widest, nearest = max(radius, cone.end_radius), min(first[2], last[2])
-        obliquity = 1 + min(max(abs(x0), abs(x1), abs(y0), abs(y1)), 1.5)
+        obliquity = 1 + min(max(max(abs(x0), abs(x1)), max(abs(y0), abs(y1))), 1.5)
         margin = obliquity * widest / max(nearest - widest, 0.02)
         top, bottom = middle_y + focal * (min(y0, y1) - margin), middle_y + focal * (max(y0, y1) + margin)
         rise = y1 - y0 if abs(y1 - y0) > 1e-9 else 1e-9

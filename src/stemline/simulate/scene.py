@@ -13,7 +13,7 @@ from stemline.simulate.textures import Palette, mip_atlas, noise
 
 VIEW_RANGE_M = 42.0
 SUN_CELL_M = 0.08
-FLOOR, BLOTCHES, BACKDROP, GRASS, FIRST_LEAVES = range(5)
+FLOOR, BLOTCHES, BACKDROP, GRASS, FIRST_LEAVES = np.arange(5, dtype=np.int32)  # as a shape's texture is typed
 ARTIFICIAL = -1  # the stem_id of people and of what they built
 
 _VECTOR = ("f8", 3)
