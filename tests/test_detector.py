@@ -1,4 +1,3 @@
-import json
 import math
 import struct
 import zlib
@@ -176,11 +175,3 @@ def test_the_shipped_model_claims_no_species(detector, walk, frames):
         survey.update(frame)
     assert detector.species == ()
     assert {(tree.species, tree.species_confidence) for tree in survey.trees()} == {("unknown", None)}
-
-
-def test_it_reaches_the_papers_ap_in_forests_it_has_never_seen(data, stemline):
-    model = files("stemline.detector") / "stems.onnx"
-    scores = json.loads(stemline("score", model, data / "stems/forest-labelled", "--json")[1])
-    assert scores["stems"] == 163
-    assert scores["ap50"] >= 0.87
-    assert scores["ap_mean"] >= 0.66

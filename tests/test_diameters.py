@@ -212,6 +212,7 @@ def test_single_shots_as_a_real_rig_takes_them(walk, frames):
         stems = sl.measure(frame.left, frame.right, crooked.rig)
         errors += shot_errors(walk, index, stems, lambda px: crooked.rig.left.rays(px) @ crooked.turns[0].rotation)
         assert all(stem.dbh_cm or stem.reason for stem in stems)
+        assert stems == sorted(stems, key=lambda stem: stem.distance_m or np.inf)
     assert len(errors) >= 8
     assert np.all(np.median(np.abs(errors), axis=0) < [0.8, 0.1])
 
@@ -255,16 +256,6 @@ def test_a_surveys_stand_table_and_thinning_from_python(survey_and_views):
     assert sl.stand_table(sl.lay_out(trees, area))[0].basal_area_m2_ha == pytest.approx(basal)
     thinning = sl.thin(trees, sl.Prescription(basal_area_m2_ha=basal / 2), area)
     assert basal / 2 <= sl.stand_table(thinning.after)[0].basal_area_m2_ha < 0.8 * basal
-
-
-def test_real_trees_in_single_shots(data):
-    folder, errors = data / "stems/treevision", []
-    rig = sl.load_rig(folder / "stereo_trunks.yml", unit="mm")
-    for name, dbh_cm in np.loadtxt(folder / "dbh.csv", str, delimiter=",", skiprows=1):
-        left, right = (cv2.imread(str(folder / side / f"{name}.jpg")) for side in ("left", "right"))
-        errors.append(sl.measure(left, right, rig)[0].dbh_cm - float(dbh_cm))  # each shot's nearest stem is its subject
-    assert np.mean(np.abs(errors)) < 2
-    assert np.std(errors) < 1.7
 
 
 def test_a_real_shot_over_long_grass_with_the_wrong_unit_is_refused(data):

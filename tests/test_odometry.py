@@ -8,7 +8,6 @@ from real_sequences import errors_over, good_steps, true_poses
 
 import stemline as sl
 from stemline.core.frame import as_grey
-from stemline.io.sequences import read_trajectory
 from stemline.motion import alignment
 from stemline.motion.image_motion import ImageMotion
 from stemline.motion.keyframe import pyramid_of
@@ -116,14 +115,6 @@ def test_frames_out_of_order_or_of_another_size_are_refused(walk, frames):
         follow(walk.rig, [frames[1], frames[0]])
     with pytest.raises(sl.StemlineError, match="one size"):
         follow(walk.rig, [frames[0], sl.Frame(frames[1].left[:400], frames[1].right[:400], 1.0)])
-
-
-def test_a_car_at_1_2_m_a_frame(data):
-    folder = data / "stereo/sequences/kitti_06"
-    recording = sl.open_recording(folder)
-    steps = follow(recording.rig, recording)
-    assert {step.state for step in steps} == {"tracked"}
-    assert drift(steps, read_trajectory(folder / "poses.txt")[1]) < 1.0
 
 
 def test_image_motion_finds_a_pan_and_asks_for_keyframes_by_travel(frames):

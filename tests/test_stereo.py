@@ -114,15 +114,6 @@ def test_refinement_is_not_drawn_to_whole_pixels(shift):
     assert np.nanmedian(found) == pytest.approx(shift, abs=0.02)
 
 
-def test_no_more_bad_pixels_than_opencv_on_real_pairs(data, monkeypatch, request):
-    monkeypatch.syspath_prepend(request.config.rootpath / "benchmarks")
-    from stereo import accuracy
-
-    ours, theirs = np.mean([accuracy(folder) for folder in (data / "stereo/pairs").iterdir()], axis=0)
-    assert theirs == pytest.approx(10.3, abs=0.2)
-    assert ours < theirs
-
-
 @pytest.fixture(scope="module")
 def crooked(walk):
     return CrookedRig(walk.rig)

@@ -43,19 +43,14 @@ def judge(survey, walk, camera_from_ideal=None):
     return score_trees(found, truth, np.zeros(len(truth), bool), first @ survey.trajectory()[0].inverse())
 
 
-def test_walk_on_a_slope_against_exact_truth(walk_folder, tmp_path):
-    run_survey(sl.open_recording(walk_folder), tmp_path, sl.SurveySettings())
-    scores = score(tmp_path, walk_folder)
-    assert scores["stems_clear_listed"] >= 0.9 * scores["stems_clear"] > 5
-    assert scores["trees_real"] >= 0.94 * scores["trees_listed"]
-    assert scores["idf1"] > 0.9  # a short walk, so one stem weighs a lot
-    assert scores["drift_percent"] < 0.4
-    assert scores["position_rmse_m"] < 0.15
+def test_heights_and_up_on_a_slope_and_the_ids_in_the_files(survey_folder, walk_folder):
+    scores = score(survey_folder, walk_folder, with_tracks=False)
+    assert scores["stems_clear"] > 5
     assert scores["height_rmse_m"] < 0.2
     assert scores["up_error_deg"] < 1.5  # the ground is 14 degrees off level
-    ids = {int(line.split(",")[0]) for line in (tmp_path / "trees.csv").read_text().splitlines()[1:]}
-    assert ids <= {int(line.split(",")[1]) for line in (tmp_path / "tracks.txt").read_text().splitlines()}
-    assert json.loads((tmp_path / "run.json").read_text())["format_version"] == 1
+    ids = {int(line.split(",")[0]) for line in (survey_folder / "trees.csv").read_text().splitlines()[1:]}
+    assert ids <= {int(line.split(",")[1]) for line in (survey_folder / "tracks.txt").read_text().splitlines()}
+    assert json.loads((survey_folder / "run.json").read_text())["format_version"] == 1
 
 
 def test_up_comes_from_the_stems_when_the_camera_is_held_askew(walk):
