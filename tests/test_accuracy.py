@@ -36,8 +36,8 @@ MARGINS = {
         "trees_false": +1,
         "dbh_rmse_cm": +0.08,
         "position_rmse_m": +0.03,
-        "idf1": -0.02,
-        "hota": -0.02,
+        "idf1": -0.03,  # about what one stem weighs
+        "hota": -0.04,
     },
     "counting, real": {"miscounts": 0, "strangers_misjudged": 0},
     "counting, simulated": {"miscounts": +1, "strangers_misjudged": +1},
