@@ -68,12 +68,12 @@ def survey(folder, count):
     return folder
 
 
-def year_of_counts(path):
+def year_of_counts(path, days=365):
     """Two kinds of part, one each 30 s for 16 hours a day, with a break; one in 200 is doubtful."""
     seconds = [second for second in range(15, 16 * 3600, 30) if not 8 * 3600 < second < 8.5 * 3600]
     text, seq = json.dumps({"part": "plug", "score": 0.6}), 0
     with closing(CountLog(path)) as log:
-        for start in range(NEW_YEAR_UNIX_S + 6 * 3600, NEW_YEAR_UNIX_S + 365 * DAY_S, DAY_S):
+        for start in range(NEW_YEAR_UNIX_S + 6 * 3600, NEW_YEAR_UNIX_S + days * DAY_S, DAY_S):
             entries = [
                 Entry(
                     number, "", "count", start + second, ("plug", "socket")[number % 3 == 0], 1, not number % 200, text

@@ -1,57 +1,26 @@
-"""Every benchmark, printed as Markdown. Run nothing else meanwhile."""
+"""The benchmarks that are named, or all of them, printed as Markdown. Run nothing else meanwhile."""
 
-import calibrating
-import cars
-import counting
-import detector
-import diameters
-import following
-import identity
-import inspecting
-import kinds
-import live
-import localisation
-import locating
-import mapping
-import memory
-import odometry
-import placing
-import reading
-import reporting
-import rigs
-import scaling
-import scoring
-import serving
-import shift
-import stereo
-import thinning
+import argparse
+from importlib import import_module
+
 from common import DATA
 
-if DATA.is_dir():
-    stereo.main()
-    detector.main()
-    localisation.main()
-    cars.main()
-    calibrating.main()
-else:
-    print(f"{DATA} is absent, so only simulated scenes are run. STEMLINE_DATA names another folder.")
-scoring.main()
-odometry.main()
-identity.main()
-diameters.main()
-mapping.main()
-rigs.main()
-kinds.main()
-reading.main()
-live.main()
-inspecting.main()
-thinning.main()
-placing.main()
-memory.main()
-following.main()
-locating.main()
-counting.main()
-shift.main()
-reporting.main()
-serving.main()
-scaling.main()
+ONLY_REAL = ["stereo", "detector", "localisation", "cars", "calibrating"]
+NAMES = [
+    *ONLY_REAL,
+    *("scoring", "odometry", "identity", "diameters", "mapping", "rigs", "kinds", "reading", "live", "inspecting"),
+    *("thinning", "placing", "following", "locating", "counting", "shift", "reporting", "serving", "scaling"),
+    *("crowds", "starting", "surveying", "everything"),
+]
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(NAMES))
+    names = parser.parse_args().names or NAMES
+    if unknown := set(names) - set(NAMES):
+        parser.error(f"no benchmark is called {min(unknown)}. Choose from {', '.join(NAMES)}.")
+    if not DATA.is_dir():
+        print(f"{DATA} is absent, so only simulated scenes are run. STEMLINE_DATA names another folder.")
+    for name in names:
+        if DATA.is_dir() or name not in ONLY_REAL:
+            import_module(name).main()

@@ -7,6 +7,8 @@ from stemline.core.boxes import Detections, box_iou, clip_boxes
 
 INPUT_SIZE = (544, 224)
 SUPPRESSING_OVERLAP = 0.3
+# The filters of Table 1. Between the pooling layers, convolutions of 3x3 and 1x1 take turns.
+STAGES = ((32,), (64,), (128, 64, 128), (256, 128, 256), (512, 256, 512, 256, 512), (1024, 512, 1024, 512, 1024))
 
 
 def decode_grid(cells: np.ndarray, anchor: tuple[float, float], size: tuple[int, int], least: float) -> Detections:

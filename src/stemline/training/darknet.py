@@ -10,11 +10,10 @@ from numpy.random import Generator
 from torch import Tensor, nn
 from torchvision.ops import box_convert, box_iou
 
+from stemline.detector.darknet import STAGES
 from stemline.detector.layout import STRIDE_PX
 from stemline.training.fit import Course
 
-# Between the pooling layers, convolutions of 3x3 and 1x1 take turns.
-STAGES = ((32,), (64,), (128, 64, 128), (256, 128, 256), (512, 256, 512, 256, 512), (1024, 512, 1024, 512, 1024))
 COORDINATE_SCALE, OBJECT_SCALE, NO_OBJECT_SCALE = 5.0, 1.0, 0.25
 EPOCHS, BATCH, CYCLES = 200, 64, 5
 RATES = ((10, 1e-4), (20, 1e-3), (180, 1e-2), (190, 1e-3), (200, 1e-4))  # until which epoch
