@@ -12,7 +12,7 @@ demo: .venv/ready
 	.venv/bin/stemline demo --out demo --overwrite
 
 test: lint
-	.venv/bin/pytest --ignore tests/training --ignore tests/install -p kernel_lock -n $(WORKERS) --dist loadfile
+	.venv/bin/pytest --ignore tests/training --ignore tests/install -n $(WORKERS) --dist loadfile
 
 lint: .venv/ready
 	.venv/bin/ruff check .
@@ -55,6 +55,7 @@ define environment
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python $(INSTALL) $(1)
 	$(@D)/bin/python $(INSTALL) --force-reinstall --no-deps $(OPENCV) $(2)
+	$(@D)/bin/python -m compileall -q src
 	touch $@
 endef
 
@@ -71,4 +72,4 @@ endef
 # OpenCV's trackers are only in its contrib wheel. got10k needs six but does not declare it.
 .venv-bench/ready: OPENCV = opencv-contrib-python-headless
 .venv-bench/ready: pyproject.toml constraints.txt
-	$(call environment,--editable ".[all]" faster-coco-eval trackers filterpy psutil dlib-bin got10k six,norfair)
+	$(call environment,--editable ".[all]" faster-coco-eval trackers filterpy psutil dlib-bin got10k six onnx playwright,norfair)

@@ -6,6 +6,7 @@ from hypothesis.extra.numpy import arrays
 from scipy.spatial.transform import Rotation
 
 import stemline as sl
+from stemline.core import rotations
 from stemline.core.boxes import box_iou
 from stemline.core.compute import quantile, share, solve_symmetric
 
@@ -80,3 +81,14 @@ def test_a_bare_box_implies_an_upright_stem_of_half_its_width():
 def test_bad_values_are_named(make, cause):
     with pytest.raises(sl.StemlineError, match=cause):
         make()
+
+
+@given(st.integers(0, 2**32), st.sampled_from([0, 1e-9, 1e-4, 1, np.pi - 1e-7]))
+def test_arrays_of_rotations_are_converted_as_scipy_does(seed, angle_rad):
+    axes = np.vstack([np.random.default_rng(seed).normal(size=(5, 3)), np.eye(3)])
+    rotvecs = angle_rad * axes / np.linalg.norm(axes, axis=1, keepdims=True)
+    scipys = Rotation.from_rotvec(rotvecs)
+    assert rotations.from_rotvecs(rotvecs) == pytest.approx(scipys.as_matrix(), abs=1e-12)
+    assert rotations.as_rotvecs(scipys.as_matrix()) == pytest.approx(rotvecs, abs=1e-12)
+    assert rotations.as_quaternions(scipys.as_matrix()) == pytest.approx(scipys.as_quat(canonical=True), abs=1e-12)
+    assert rotations.from_quaternions(-3 * scipys.as_quat()) == pytest.approx(scipys.as_matrix(), abs=1e-12)

@@ -110,16 +110,15 @@ def test_kernels_are_not_kept_where_others_could_change_them(kept_in, tmp_path, 
     assert kept_in() == []
 
 
-def test_an_upgrade_does_not_run_the_old_release_of_a_kernels_callee(tmp_path):
+def test_a_kernel_follows_a_callee_in_another_file_and_is_otherwise_loaded(tmp_path):
     shutil.copytree(
         ROOT / "src/stemline/core", tmp_path / "stemline/core", ignore=shutil.ignore_patterns("__pycache__")
     )
-    (tmp_path / "stemline-1.dist-info").mkdir()
     (tmp_path / "stemline/__init__.py").touch()
     kernel = "from stemline.core.compute import kernel\n@kernel\ndef answer():\n    return "
     (tmp_path / "stemline/outer.py").write_text(f"from stemline.inner import answer as inner\n{kernel}inner()")
-    for release in ("1", "22"):
+    program = "import sys; from stemline.outer import answer; print(answer(), 'numba.np.linalg' in sys.modules)"
+    for release, compiles in (("1", True), ("22", True), ("1", False)):
         (tmp_path / "stemline/inner.py").write_text(kernel + release)
-        (tmp_path / "stemline-1.dist-info/RECORD").write_text(f"stemline/inner.py,sha256={release},80\n")
-        words = [sys.executable, "-c", "from stemline.outer import answer; print(answer())"]
-        assert subprocess.check_output(words, cwd=tmp_path, text=True) == f"{release}\n"
+        printed = subprocess.check_output([sys.executable, "-B", "-c", program], cwd=tmp_path, text=True)
+        assert printed == f"{release} {compiles}\n"

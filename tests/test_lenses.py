@@ -204,14 +204,13 @@ def test_real_pairs_line_up_by_their_calibration_alone(data, rig, unit, pair):
 
 
 @pytest.mark.parametrize("lens", [WIDE, BARREL, Lens(camera_matrix(517.3, 516.5, 418.6, 415.3))])
-def test_a_single_camera_is_undistorted_without_a_turn_and_its_depth_without_blending(lens):
+def test_a_single_camera_is_undistorted_without_a_turn(lens):
     rectifier = Rectifier(sl.Rig.from_lens(lens, (848, 800)), (848, 800))
     assert rectifier.rectified_from_camera.angle_rad == pytest.approx(0, abs=1e-9)
-    columns = rectifier.left(np.indices((800, 848), np.float32)[1], nearest=True)[::50, ::50]
+    columns = rectifier.left(np.indices((800, 848), np.float32)[1])[::50, ::50]
     y, x = np.mgrid[:800:50, :848:50].reshape(2, -1).astype(float)
-    assert (columns == np.rint(columns)).all()
     assert columns.ravel() == pytest.approx(
-        lens.pixels(rectifier.pinhole.lift(x, y, np.ones_like(x)))[:, 0].clip(0, 847), abs=0.55
+        lens.pixels(rectifier.pinhole.lift(x, y, np.ones_like(x)))[:, 0].clip(0, 847), abs=0.05
     )
 
 

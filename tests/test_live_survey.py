@@ -10,25 +10,46 @@ from streams import MEDIAMTX, Sender, Server
 import stemline as sl
 
 WARMED = """
-import sys, numba, stemline as sl
-from stemline.jobs.warm_up import warm_up
+import sys, cv2, numba, numpy as np, stemline as sl
+from stemline.motion.calibration import Calibrator
 
 def compiled():
     modules = [module for name, module in list(sys.modules.items()) if name.startswith("stemline")]
     kernels = {f for m in modules for f in vars(m).values() if isinstance(f, numba.core.registry.CPUDispatcher)}
     return {(kernel.__name__, n) for kernel in kernels for n in range(len(kernel.signatures))}
 
-recording = sl.open_recording(sys.argv[1], end=50)
-warm_up(survey := sl.Survey(recording.rig), recording.rig, recording.size)
+def as_from_an_sdk(image):
+    return np.frombuffer(image[..., 1].tobytes(), np.uint8).reshape(image.shape[:2])
+
+def walk(survey, convert, count=12):
+    for number, frame in enumerate(frames[:count]):
+        is_upset = 30 < number < 36
+        survey.update(convert(*(image[::-1] if is_upset else image for image in (frame.left, frame.right)), frame.time_s))
+    print(compiled() - before)
+
+def resized(size):
+    return lambda left, right, time_s: sl.Frame(cv2.resize(left, size), cv2.resize(right, size), time_s)
+
+frames, rig = list(recording := sl.open_recording(sys.argv[1], end=50)), recording.rig
+mask = np.zeros((480, 640), bool)
+mask[440:] = True
+survey, papers, alone = sl.Survey(rig), sl.Survey(rig, sl.SurveySettings(method="paper")), sl.Survey(None)
 before = compiled()
-for number, frame in enumerate(recording):
-    survey.update(sl.Frame(frame.left[::-1], frame.right[::-1], frame.time_s) if 30 < number < 36 else frame)
-print(len(before) > 20, compiled() - before)
+walk(survey, sl.Frame, 50)
+walk(papers, sl.Frame)
+walk(alone, lambda left, _, time_s: sl.Frame(left, None, time_s))
+walk(sl.Survey(rig, mask=mask), lambda left, right, time_s: sl.Frame(*map(as_from_an_sdk, (left, right)), time_s))
+walk(sl.Survey(rig), resized((1280, 960)), 5)
+walk(sl.Survey(rig, sl.SurveySettings(nearest_m=0.1)), resized((320, 240)))
+walk(sl.Survey(rig), lambda left, _, time_s: sl.Frame(left, None, time_s, np.load(f"{sys.argv[1]}/../0.npy")), 2)
+Calibrator._delay_s = 0.01
+walk(sl.Survey(rig), sl.Frame)
+print(len(before) > 20)
 """
 
 
-def test_nothing_is_left_to_compile_once_the_walk_begins(walk_folder):
-    assert subprocess.check_output([sys.executable, "-c", WARMED, walk_folder], text=True) == "True set()\n"
+def test_no_size_setting_or_kind_of_frame_leaves_anything_to_compile_once_the_walk_begins(walk_folder):
+    assert subprocess.check_output([sys.executable, "-c", WARMED, walk_folder], text=True) == "set()\n" * 8 + "True\n"
 
 
 @pytest.mark.skipif(not MEDIAMTX, reason="MediaMTX is absent")

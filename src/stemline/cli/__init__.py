@@ -107,6 +107,7 @@ def _spare_idle_work() -> None:
     gc.set_threshold(50_000)  # importing makes many objects and no garbage
     atexit.register(gc.freeze)  # and none need be looked for as the process ends
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # or its threads spin for a while after every task
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # or it reads every installed package's metadata
 
 
 def main() -> None:

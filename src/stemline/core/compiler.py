@@ -5,7 +5,6 @@ long, and which of the copies then runs depends on the order of loading, so that
 This rests on Numba's inner classes, which is why pyproject.toml limits its version.
 """
 
-import gc
 import logging
 from functools import cached_property
 from typing import Any
@@ -16,6 +15,7 @@ from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 
+from stemline.core.garbage import CollectorPause
 from stemline.core.kernel_cache import KernelCache
 
 
@@ -34,13 +34,8 @@ class Kernel(CPUDispatcher):
     @global_compiler_lock
     def compile(self, sig: Any) -> Any:
         """Compiling makes millions of objects, and looking among them for cycles would take a tenth of its time."""
-        collects = gc.isenabled()
-        gc.disable()
-        try:
+        with CollectorPause():
             return super().compile(sig)
-        finally:
-            if collects:
-                gc.enable()
 
     def get_call_template(self, args: Any, kws: Any) -> Any:
         return self._callee.get_call_template(args, kws)

@@ -108,7 +108,8 @@ def check_depth(depth_m: np.ndarray, image_size: tuple[int, int]) -> None:
 
 
 def as_grey(image: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(image) if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
+    """Contiguous and writable, since a kernel would be compiled anew for any other kind of array."""
+    return np.require(image, requirements=("C", "W")) if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
 
 
 def as_bgr(image: np.ndarray) -> np.ndarray:

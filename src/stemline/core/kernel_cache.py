@@ -47,7 +47,7 @@ class KernelCache(FunctionCache):
 def cached(jit: Callable[..., Any], function: Callable[..., Any]) -> Any:
     """Numba names a kernel's files after it, and would not notice a change in a callee or constant of another file."""
     name = function.__qualname__
-    function.__qualname__ += f"_{_sources_digest(Path(function.__code__.co_filename))}"
+    function.__qualname__ += f"_{_sources_digest(function.__code__.co_filename)}"
     try:
         return _somewhere_writable(jit, function)
     finally:
@@ -55,13 +55,20 @@ def cached(jit: Callable[..., Any], function: Callable[..., Any]) -> Any:
 
 
 @cache
-def _sources_digest(path: Path) -> str:
+def _sources_digest(path: str) -> str:
     """Of a module, and of those of ours that it imports."""
-    source, imported = path.read_bytes(), set()
-    for package, names in IMPORT.findall(source):
-        folder = PACKAGE.joinpath(*package.decode().split("."))
-        imported |= {folder.with_suffix(".py"), *(folder / f"{name}.py" for name in re.findall(r"\w+", names.decode()))}
-    return _digest(source + "".join(_sources_digest(one) for one in sorted(imported) if one.is_file()).encode())
+    source = Path(path).read_bytes()
+    imported = (_module_files(package, names) for package, names in IMPORT.findall(source))
+    return _digest(source + "".join(_sources_digest(file) for files in imported for file in files).encode())
+
+
+def _module_files(package: bytes, names: bytes) -> list[str]:
+    """For `from stemline.package import names`, where either may name the module."""
+    folder = PACKAGE / package.decode().replace(".", "/")
+    files = (
+        [f"{folder}/{name}.py" for name in re.findall(r"\w+", names.decode())] if folder.is_dir() else [f"{folder}.py"]
+    )
+    return list(filter(os.path.isfile, files))
 
 
 def _digest(content: bytes) -> str:

@@ -11,7 +11,7 @@ from stemline.core.names import suggestion
 class Settings(BaseModel):
     """Immutable, and strict about names and ranges."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     def __init__(self, **values: Any) -> None:
         known = type(self).model_fields

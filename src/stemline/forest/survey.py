@@ -20,13 +20,15 @@ from stemline.forest.diameters import Diameters
 from stemline.forest.eye_height import ScaleCheck
 from stemline.forest.looks import Looks
 from stemline.forest.points import no_points, points_of
+from stemline.forest.rehearsal import rehearse
 from stemline.forest.seen import SeenArea
 from stemline.forest.settings import SurveySettings
+from stemline.forest.sightings import Sightings
 from stemline.forest.stem_map import StemMap
 from stemline.forest.terrain import Terrain
 from stemline.forest.trees import Tree, unplaced_trees
 from stemline.motion.image_motion import ImageMotion
-from stemline.motion.odometry import Odometry
+from stemline.motion.odometry import Odometry, Step
 from stemline.stereo.rectify import Rectifier
 from stemline.tracking.image import ImageTracks
 from stemline.tracking.tracker import Track, Tracker
@@ -76,10 +78,11 @@ class Survey:
         self.detector = detector or StemDetector(
             settings.min_confidence, threads=threads, model=model, device=settings.device
         )
-        parts = (settings, self.detector, mask)
-        self._run = _OneCamera(*parts) if rig is None else _Stereo(rig, *parts)
+        self._run = _start(rig, settings, self.detector, mask)
+        rehearse(_start, rig is not None, settings.method, settings.device)
 
     def update(self, frame: Frame) -> View:
+        """Motion since the last frame; on a keyframe, detect; predict, match and correct; measure."""
         return self._run.update(frame)
 
     def trees(self) -> list[Tree]:
@@ -109,6 +112,12 @@ class Survey:
         return self._run.warnings()
 
 
+def _start(
+    rig: Rig | None, settings: SurveySettings, detector: Detector, mask: np.ndarray | None = None
+) -> "_Stereo | _OneCamera":
+    return _OneCamera(settings, detector, mask) if rig is None else _Stereo(rig, settings, detector, mask)
+
+
 class _Stereo:
     def __init__(self, rig: Rig, settings: SurveySettings, detector: Detector, mask: np.ndarray | None) -> None:
         self._odometry, self._detector = Odometry(rig, settings, mask), detector
@@ -119,37 +128,45 @@ class _Stereo:
 
     def update(self, frame: Frame) -> View:
         step, sightings = self._odometry.follow(frame), None
-        rectifier = self._odometry.rectifier
-        if rectifier and step.wants_keyframe:
-            detecting = workers().submit(lambda: examiner(self._detector)(rectifier.left(frame.left)))
-            step = self._odometry.add_keyframe(step)
-            if step.keyframe:
-                self._scale.add(step.keyframe, step.world_from_camera.translation)
-                self._map.add_ground(step)
-            findings = detecting.result()
-            sightings = self._map.sight(findings, step) if step.keyframe else None
-
+        if step.wants_keyframe:
+            step, sightings = self._detect(frame, step)
         # A guessed pose places nothing. A keyframe that begins a new segment needs no pose but its own.
         tracks = self.tracker.update(sightings, step) if step.state is State.TRACKED or step.keyframe else []
         pose = self._map.place(step, frame.world_from_camera)
-        view = View(pose, _as_shot(tracks, rectifier), step.state, False, [], self._seen.so_far_m2)
-        if rectifier and step.keyframe:
-            in_view = self._map.in_view()
-            outlined = self._diameters.add(in_view, step, self._odometry.calibration)
-            self._terrain.add(self._frames, in_view, rectifier.rectified_from_camera)
-            self._seen.add(self._frames, step.keyframe, in_view, pose, rectifier.rectified_from_camera)
-            trees = self._diameters.measured(self._map.trees_in_view())
-            view = replace(
-                view,
-                is_keyframe=True,
-                looks=partial(Looks, *outlined, frame.left, rectifier),
-                trees=trees,
-                in_seen_area=[self._seen.holds(*place) for place in _places(trees).tolist()],
-                seen_m2=self._seen.so_far_m2,
-                points=partial(points_of, frame.left, step.keyframe.disparity, rectifier),
-            )
+        view = View(pose, _as_shot(tracks, self._odometry.rectifier), step.state, False, [], self._seen.so_far_m2)
+        if step.keyframe:
+            view = self._measure(frame, step, view)
         self._frames += 1
         return view
+
+    def _detect(self, frame: Frame, step: Step) -> tuple[Step, Sightings | None]:
+        """The network runs on one core while the matcher runs on the others."""
+        rectifier = self._odometry.rectifier
+        assert rectifier
+        detecting = workers().submit(lambda: examiner(self._detector)(rectifier.left(frame.left)))
+        step = self._odometry.add_keyframe(step)
+        if step.keyframe:
+            self._scale.add(step.keyframe, step.world_from_camera.translation)
+            self._map.add_ground(step)
+        findings = detecting.result()
+        return step, self._map.sight(findings, step) if step.keyframe else None
+
+    def _measure(self, frame: Frame, step: Step, view: View) -> View:
+        rectifier, keyframe, in_view = self._odometry.rectifier, step.keyframe, self._map.in_view()
+        assert rectifier and keyframe and view.world_from_camera
+        outlined = self._diameters.add(in_view, step, self._odometry.calibration)
+        self._terrain.add(self._frames, in_view, rectifier.rectified_from_camera)
+        self._seen.add(self._frames, keyframe, in_view, view.world_from_camera, rectifier.rectified_from_camera)
+        trees = self._diameters.measured(self._map.trees_in_view())
+        return replace(
+            view,
+            is_keyframe=True,
+            looks=partial(Looks, *outlined, frame.left, rectifier),
+            trees=trees,
+            in_seen_area=[self._seen.holds(*place) for place in _places(trees).tolist()],
+            seen_m2=self._seen.so_far_m2,
+            points=partial(points_of, frame.left, keyframe.disparity, rectifier),
+        )
 
     def trees(self) -> list[Tree]:
         return [] if self._scale.is_wrong else self._diameters.measured(self._map.trees(), self.tracker.final_id)

@@ -104,8 +104,10 @@ class Video:
         """As much as can be decoded from frame `start` on, with time counted from frame 0."""
         # Once glibc has freed a block this large, it reuses frames' memory and stops mapping each frame anew.
         np.empty(31 * 2**20, np.uint8)
+        if not start:  # often all that is wanted
+            yield 0.0, self.first.copy()
         frames = self._seek(warn, start) if start >= LEAST_SEEK_FRAMES else None
-        for time_s, frame in frames or islice(self._decode(warn), start, None):
+        for time_s, frame in frames or islice(self._decode(warn), start or 1, None):
             yield time_s, upright(frame, self._is_mirrored)
 
     def times_s(self) -> Iterator[float]:

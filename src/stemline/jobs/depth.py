@@ -13,7 +13,7 @@ from stemline.io.images import read_image, write_image
 from stemline.motion.settings import KeyframeSettings
 from stemline.stereo.matching import check_range, disparity_range
 from stemline.stereo.rectify import Rectifier
-from stemline.views.overlays import draw_disparity
+from stemline.views.photos import draw_disparity
 
 DEPTH_RESULTS = ("disparity.png", "depth.tif", "picture.png")
 UNCALIBRATED_BASELINE_M = 0.15  # only sets the default range, to 15% of the width

@@ -13,7 +13,7 @@ from stemline.detector.species import UNKNOWN
 from stemline.io.files import require, results_folder
 from stemline.io.images import distinct_stems, find_images, read_image, write_image
 from stemline.io.labels.results import LabelWriter
-from stemline.views.overlays import draw_detections
+from stemline.views.photos import draw_detections
 
 
 def detect_photos(

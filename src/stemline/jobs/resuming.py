@@ -67,16 +67,13 @@ def frames_after(walk: Walk, recording: Recording, out: Path, watcher: Watcher) 
 
 def job_of(recording: Recording, survey: Survey, request: Request, shows_marks: bool) -> dict[str, Any]:
     """All that decides the walk's record. Files count by their content, so that they may move."""
-    first, read = None, recording.describe()
-    if not recording.is_live:
-        with closing(recording.frames()) as frames:
-            first = next(map(checksum, frames), None)
+    first, read = None if recording.is_live else recording.peek(), recording.describe()
     shown = {name: digest(path) for name, path in request.options.files().items()} if shows_marks else {}
     return {
         **survey.settings.model_dump(),
         **{name: read.get(name) for name in ("first_frame", "end_frame", "image_size")},
         "rig_sha256": recording.rig and _rig_digest(recording.rig),
-        "recording_sha256": digest_of_value(first),
+        "recording_sha256": digest_of_value(first and checksum(first)),
         "model_sha256": getattr(survey.detector, "model_sha256", None),
         "mask_sha256": request.mask and digest(request.mask),
         "video": request.video,

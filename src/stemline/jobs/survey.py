@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import closing
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -42,7 +43,6 @@ from stemline.jobs.survey_folder import (
 from stemline.jobs.survey_request import Request, Watcher
 from stemline.jobs.survey_walk import Overlay, Walk, checksum
 from stemline.jobs.track_log import TrackLog
-from stemline.jobs.warm_up import warm_up
 
 
 def run_survey(
@@ -64,7 +64,7 @@ def run_survey(
     mask = _read_mask(request.mask) if request.mask else None
     survey = Survey(recording.rig, settings, model=request.model, mask=mask)
     if recording.is_live:
-        warm_up(survey, recording.rig, recording.size)
+        import_module("scipy.spatial")  # or the first return to known stems would wait for it
     job = job_of(recording, survey, request, rules is not None)
     with checkpoints_in(out, job) as checkpoints:
         if request.resume and not checkpoints.exists and is_done(out, job, recording):

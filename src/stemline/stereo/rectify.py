@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import NamedTuple
 
 import cv2
@@ -115,10 +114,7 @@ class Rectifier:
         corners = self._in_view(refined_matches(left, right, *match_features(left, right)))
         return self._mend_from(left, right, corners) if len(corners[0]) >= FEWEST_MATCHES else None
 
-    def left(self, image: np.ndarray, nearest: bool = False) -> np.ndarray:
-        """`nearest` blends no pixels, as depth needs."""
-        if nearest and self.remaps:
-            return cv2.remap(image, self._nearest_map, None, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
+    def left(self, image: np.ndarray) -> np.ndarray:
         return self._remap(image, 0)
 
     def right(self, image: np.ndarray) -> np.ndarray:
@@ -174,11 +170,6 @@ class Rectifier:
             found, stretch = cv2.remap(found, x, y, cv2.INTER_NEAREST, borderValue=np.nan), rays[..., 2]
         with np.errstate(divide="ignore"):
             return found - self.doffs_px, self.pinhole.depth_m(found) / stretch
-
-    @cached_property
-    def _nearest_map(self) -> np.ndarray:
-        """The fixed-point maps hold whole pixels rounded down; their floats round to the nearest."""
-        return cv2.convertMaps(*self._maps[0], cv2.CV_32FC2)[0]
 
     def _remap(self, image: np.ndarray, side: int) -> np.ndarray:
         if side and self.doffs_px:

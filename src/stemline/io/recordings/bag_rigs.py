@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from stemline.core.errors import RigError
 from stemline.core.pose import Pose
 from stemline.core.rig import Rig
+from stemline.core.rotations import from_quaternions
 from stemline.io.calibrations import rig_from_camera_infos
 from stemline.io.recordings.bag_files import TRANSFORMS, Bag
 from stemline.io.recordings.topics import Topic
@@ -59,7 +59,7 @@ def _transform(bag: Bag, to_frame: str, from_frame: str) -> Pose | None:
             quaternion = [turn.x, turn.y, turn.z, turn.w]
             if not 0.5 < np.abs(quaternion).sum() < 3:
                 return None
-            parent_from_frame = Pose(Rotation.from_quat(quaternion).as_matrix(), np.array([shift.x, shift.y, shift.z]))
+            parent_from_frame = Pose(from_quaternions(np.array([quaternion]))[0], np.array([shift.x, shift.y, shift.z]))
             root_from_frame, frame = parent_from_frame @ root_from_frame, link.header.frame_id.strip("/")
         roots.append((frame, root_from_frame))
     (root, root_from_to), (other_root, root_from_from) = roots

@@ -13,9 +13,9 @@ import numpy as np
 
 from stemline.core.errors import InputError
 from stemline.core.frame import Frame, check_pair, size_of
-from stemline.core.rig import Rig
 from stemline.io.images import as_picture
 from stemline.io.recordings.bag_files import Bag
+from stemline.io.recordings.bag_rigs import rig_of
 from stemline.io.recordings.depths import as_depth_m, depth_or_unknown, usual_step_m
 from stemline.io.recordings.footage import Footage, Frames, one_camera
 from stemline.io.recordings.pairing import pair_by_time, unpaired_warning
@@ -89,11 +89,6 @@ def bag_footage(path: Path, names: Sequence[str] | None) -> Footage:
             else:
                 yield Frame(image, right.picture(time_s, partner, warn), time_s)
 
-    def own_rig() -> Rig | None:
-        from stemline.io.recordings.bag_rigs import rig_of  # SciPy is slow to load
-
-        return rig_of(bag, topics[:1] if is_depth else topics)
-
     if is_depth:
         first_name = f"The first image on {other.name} in {path}"
         footage.depth_step_m = step_m = usual_step_m(unpack(other.first, first_name))
@@ -103,7 +98,8 @@ def bag_footage(path: Path, names: Sequence[str] | None) -> Footage:
         check_pair(left.first, right.first)
     footage.frames, footage.times_s = frames, lambda: (time_s for time_s, _, _ in pairs(ignore))
     footage.right_later_s = lambda: (_stamp_s(partner) - _stamp_s(one) for _, one, partner in pairs(ignore))
-    footage.own_rig, footage.own_rig_name, footage.is_own_rig_first = own_rig, "its camera_info", True
+    footage.own_rig = partial(rig_of, bag, topics[:1] if is_depth else topics)
+    footage.own_rig_name, footage.is_own_rig_first = "its camera_info", True
     return footage
 
 

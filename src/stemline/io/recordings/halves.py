@@ -9,6 +9,7 @@ import numpy as np
 from stemline.core.frame import MIN_SIDE_PX, Frame, as_grey, size_of
 from stemline.io.recordings.footage import Footage, Frames
 from stemline.io.sources import Warn
+from stemline.stereo.features import match_features
 
 SIDE_BY_SIDE, TOP_BOTTOM, SINGLE = LAYOUTS = ("side-by-side", "top-bottom", "single")
 LEAST_MATCHES = 20
@@ -60,8 +61,6 @@ def _support(grey: np.ndarray, layout: str, is_likely: bool) -> int:
         return 0
     if (seam := _seam(across)) < FAINT_SEAM and not is_likely:
         return 0
-    from stemline.stereo.features import match_features  # SciPy is slow to load
-
     left, right = split(grey, layout)
     apart_px = np.abs(np.subtract(*match_features(left, right)))
     along_px = apart_px[apart_px[:, 1] < 0.05 * len(left), 0]

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from stemline.core.errors import InputError
 from stemline.core.pose import Pose
@@ -41,8 +40,8 @@ class Trajectory:
         ):
             first, second = self._poses[after - 1 : after + 1]
             share = (time_s - self._times_s[after - 1]) / step_s
-            turn = Rotation.from_matrix(first.rotation.T @ second.rotation) ** share
-            return Pose(first.rotation @ turn.as_matrix(), (1 - share) * first.translation + share * second.translation)
+            turn = Pose.from_rotvec(share * (first.inverse() @ second).as_rotvec())
+            return Pose((first @ turn).rotation, (1 - share) * first.translation + share * second.translation)
         near = (index for index in (after, after - 1) if 0 <= index < len(self._poses))
         return next((self._poses[i] for i in near if abs(self._times_s[i] - time_s) <= SAME_TIME_S), None)
 

@@ -18,6 +18,7 @@ from stemline.io.recordings.depths import in_unit
 from stemline.io.recordings.finding import UNTIMED_RATE_HZ, find_footage
 from stemline.io.recordings.footage import FRAMES_AHEAD, Footage, Frames
 from stemline.io.recordings.halves import LAYOUTS, SINGLE, halved, tell_layout
+from stemline.io.recordings.poses import Trajectory
 from stemline.io.recordings.spans import Mark, frame_span
 from stemline.io.sources import ignore
 
@@ -49,11 +50,7 @@ class Recording:
             raise self._too_late(f", at frame {footage.count - 1}")
         self.frame_count = footage.count and min(footage.count, self._end or footage.count) - self.first_frame
         self.files = [files[:: -1 if self._swap else 1] for files in footage.files[self.first_frame : self._end]]
-        self._trajectory = None
-        if poses:
-            from stemline.io.recordings.poses import Trajectory  # SciPy is slow to load
-
-            self._trajectory = Trajectory(poses, footage)
+        self._trajectory = Trajectory(poses, footage) if poses else None
 
     def __iter__(self) -> Iterator[Frame]:
         return self.frames()
@@ -61,6 +58,11 @@ class Recording:
     def frames(self, skip: int = 0, stopped: Callable[[], bool] = lambda: False) -> Frames:
         """Those that a full pass gives after `skip` of them. Only a live camera has reason to ask `stopped`."""
         return read_ahead(self._frames(skip), FRAMES_AHEAD)
+
+    def peek(self) -> Frame | None:
+        """The first frame, with none read ahead."""
+        with closing(self._frames(0)) as frames:
+            return next(frames, None)
 
     def times_s(self) -> list[float]:
         """The frames' times, found without decoding them where the layout allows."""
