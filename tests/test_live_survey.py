@@ -23,8 +23,8 @@ def as_from_an_sdk(image):
 
 def walk(survey, convert, count=12):
     for number, frame in enumerate(frames[:count]):
-        is_upset = 30 < number < 36
-        survey.update(convert(*(image[::-1] if is_upset else image for image in (frame.left, frame.right)), frame.time_s))
+        way = -1 if 30 < number < 36 else 1
+        survey.update(convert(frame.left[::way], frame.right[::way], frame.time_s))
     print(compiled() - before)
 
 def resized(size):

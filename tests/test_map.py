@@ -122,6 +122,22 @@ def test_upright_stems_hold_the_tilt_that_the_odometry_loses():
     assert np.ptp(refined.points_m[:, 2]) < 1
 
 
+def test_a_small_map_is_solved_as_scipy_solves_a_large_one(monkeypatch):
+    rng, along_m = np.random.default_rng(0), np.arange(0, 40, 2.0)
+    positions = np.column_stack([along_m, rng.normal(0, 1, (20, 2))])
+    seen_from, stems = rng.integers(0, 20, 90), np.arange(90) % 30
+    points = rng.uniform(0, 40, (30, 3))[stems] + rng.normal(0, 0.03, (90, 3))
+    visits = Visits(
+        seen_from, stems, points, rng.normal([0, 0, 1], 0.03, (90, 3)), np.tile(np.eye(5) / 900, (90, 1, 1))
+    )
+    ours = refine(Nodes(positions, along_m, along_m == 0), visits)
+    monkeypatch.setattr("stemline.forest.refinement.MOST_DENSE", 0)
+    scipys = refine(Nodes(positions, along_m, along_m == 0), visits)
+    assert ours.corrections == pytest.approx(scipys.corrections, abs=1e-8)
+    assert ours.points_m == pytest.approx(scipys.points_m, abs=1e-8)
+    assert np.abs(ours.points_m - points[:30]).mean() > 0.01
+
+
 def test_one_view_is_placed_among_mapped_stems_and_not_among_others():
     rng = np.random.default_rng(0)
 

@@ -65,10 +65,8 @@ def _sources_digest(path: str) -> str:
 def _module_files(package: bytes, names: bytes) -> list[str]:
     """For `from stemline.package import names`, where either may name the module."""
     folder = PACKAGE / package.decode().replace(".", "/")
-    files = (
-        [f"{folder}/{name}.py" for name in re.findall(r"\w+", names.decode())] if folder.is_dir() else [f"{folder}.py"]
-    )
-    return list(filter(os.path.isfile, files))
+    modules = [folder / name for name in re.findall(r"\w+", names.decode())] if folder.is_dir() else [folder]
+    return list(filter(os.path.isfile, (f"{module}.py" for module in modules)))
 
 
 def _digest(content: bytes) -> str:
