@@ -32,7 +32,7 @@ import stemline as sl
 from stemline.core.errors import InputError
 from stemline.io import cameras, recorder
 from stemline.io.addresses import PASSWORD, USERNAME, full_url, hide_logins, is_live, without_login
-from stemline.io.live import LiveOptions, open_live
+from stemline.io.live import LiveOptions, LiveRecording, open_live
 
 BELT = Belt()
 RIG = sl.Rig.from_pinhole(300, 160, 80, 0.1, BELT.size)
@@ -73,13 +73,13 @@ def device(monkeypatch):
         codec, pixels, size = ("mjpeg", "yuvj422p", (640, 160)) if is_large else ("rawvideo", "yuyv422", (160, 120))
         file = io.BytesIO()
         with real_open(file, "w", "nut") as video:
-            stream = video.add_stream(codec, 50, width=size[0], height=size[1], pix_fmt=pixels)
+            stream = video.add_stream(codec, 100, width=size[0], height=size[1], pix_fmt=pixels)
             for number in range(50):
                 image = cv2.resize(np.hstack(two_views(number)), size)
                 video.mux(stream.encode(av.VideoFrame.from_ndarray(image, format="bgr24")))
         step, _ = file.tell() // 50, file.seek(0)
         return real_open(
-            SimpleNamespace(read=lambda most: time.sleep(0.02) or file.read(min(most, step))), format="nut"
+            SimpleNamespace(read=lambda most: time.sleep(0.01) or file.read(min(most, step))), format="nut"
         )
 
     monkeypatch.setattr(av, "open", open_device)
@@ -111,21 +111,6 @@ def test_a_slow_reader_gets_the_newest_frame_and_every_drop_is_counted(serve, co
     described = live.describe()["live"]
     assert described["frames"] == 3 and 12 <= described["dropped_frames"] <= np.ptp(numbers) - 2
     assert f"{live.dropped} dropped" in live.warnings[0]
-
-
-@needs_server
-def test_a_survey_of_a_stream_is_repeated_from_its_recording(serve, stemline, walk_folder, frames, tmp_path):
-    pictures = [np.hstack([frame.left, frame.right]) for frame in frames[:20] + frames[20:0:-1]]
-    server, sender = serve(lambda number: [pictures[number % 40]], ("me", "s3cr3t"), rate_hz=10)
-    options = "--rig", walk_folder / "rig.yml", "--end", 12
-    code, _, told = stemline("survey", server.url(login="me:s3cr3t@"), *options, "--out", "a", "--record", "seen")
-    sender.close()
-    assert code == 0 and stemline("survey", "seen", "--out", "b")[0] == 0, told
-    for name in ("trees.csv", "trajectory.txt", "tracks.txt"):
-        assert (tmp_path / "a" / name).read_text() == (tmp_path / "b" / name).read_text() != ""
-    live = json.loads((tmp_path / "a/run.json").read_text())["inputs"]["live"]
-    assert live["frames"] == live["recorded_frames"] == 12 and told.count("dropped") == (live["dropped_frames"] > 0)
-    assert not any(b"s3cr3t" in file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
 
 
 @needs_server
@@ -197,18 +182,46 @@ def test_following_is_repeated_from_its_recording_even_after_a_kill(serve, steml
 
 
 @needs_server
-@pytest.mark.parametrize("ending", ["", "--end 1s", "--give-up-s 1"])
-def test_a_run_ends_and_saves_during_an_outage(serve, tmp_path, ending):
+def test_ctrl_c_ends_and_saves_during_an_outage(serve, tmp_path):
     server, _ = serve()
-    with follow(server.url(), *ending.split(), "--video", tmp_path / "seen.mp4") as process:
+    with follow(server.url(), "--video", tmp_path / "seen.mp4") as process:
         process.stdout.readline()
         server.close()
-        if not ending:
-            next(line for line in process.stderr if "is lost" in line)
-            process.send_signal(signal.SIGINT)
+        next(line for line in process.stderr if "is lost" in line)
+        process.send_signal(signal.SIGINT)
         rows, told = 1 + len(process.stdout.readlines()), process.stderr.read()
-    assert process.returncode == 0 and ("No frame came" in told) == ("give-up" in ending)
+    assert process.returncode == 0 and "No frame came" not in told
     assert len(list(sl.open_recording(tmp_path / "seen.mp4"))) == rows
+
+
+@pytest.fixture
+def dying_camera(serve, monkeypatch):
+    """The URL of one whose server goes once the run has had a frame."""
+    (server, _), watch = serve(), LiveRecording.watch
+
+    def watch_and_cut(live):
+        with closing(watch(live)) as frames:
+            for frame in frames:
+                yield frame
+                if frame:
+                    server.close()
+
+    monkeypatch.setattr(LiveRecording, "watch", watch_and_cut)
+    return server.url()
+
+
+@needs_server
+def test_a_run_ends_on_time_and_saves_during_an_outage(dying_camera, stemline):
+    code, rows, told = stemline("follow", dying_camera, *BOX, "--end", "0.3s", "--video", "seen.mp4")
+    assert (code, "No frame came" in told, len(list(sl.open_recording("seen.mp4")))) == (0, False, rows.count("\n"))
+
+
+@needs_server
+def test_a_run_gives_its_camera_up_once_and_saves(dying_camera, stemline, tmp_path):
+    code, _, told = stemline("survey", dying_camera, "--give-up-s", 1, "--out", "a", "--video")
+    run = json.loads((tmp_path / "a/run.json").read_text())
+    assert (code, told.count("No frame came"), str(run["warnings"]).count("No frame came")) == (0, 1, 1)
+    assert len(list(sl.open_recording("a/overlay.mp4"))) == run["frames"]
 
 
 @needs_server

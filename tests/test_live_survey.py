@@ -41,13 +41,15 @@ def test_a_survey_of_a_stream_repeats_on_its_record_and_keeps_no_login(walk, fra
     (tmp_path / "server").mkdir()
     with (
         closing(Server(tmp_path / "server", ("me", "secret"))) as server,
-        closing(Sender([server.url()], there_and_back, rate_hz=10)),
+        closing(Sender([server.url()], there_and_back, rate_hz=15)),
     ):
         url = server.url(login="me:secret@")
-        code, *said = stemline("survey", url, "--rig", "rig.yml", "--end", 35, "--record", "seen", "--out", "live")
+        code, *said = stemline("survey", url, "--rig", "rig.yml", "--end", 25, "--record", "seen", "--out", "live")
     assert (code, stemline("survey", "seen", "--out", "again")[0]) == (0, 0)
     run = json.loads((tmp_path / "live/run.json").read_text())
-    assert (run["ending"], run["inputs"]["live"]["frames"], run["trees"] > 3) == ("complete", 35, True)
+    live = run["inputs"]["live"]
+    assert (run["ending"], live["frames"], live["recorded_frames"], run["trees"] > 3) == ("complete", 25, 25, True)
+    assert said[1].count("dropped") == (live["dropped_frames"] > 0)
     for name in ("trees.csv", "trajectory.txt", "tracks.txt"):
         assert (tmp_path / "live" / name).read_bytes() == (tmp_path / "again" / name).read_bytes()
     kept = [path for folder in ("live", "seen") for path in (tmp_path / folder).iterdir()]

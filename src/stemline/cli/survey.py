@@ -127,7 +127,7 @@ def survey(
         return print_done(text, {"folder": out, "was_complete": True})
     run, report = outcome
     for warning in run["warnings"]:
-        if warning not in report.faults:
+        if warning not in (*report.faults, *getattr(frames, "faults", ())):
             complain("warning", warning)
     if interrupted := run["ending"] == "interrupted":
         complain("warning", f"Interrupted. The results cover the first {run['frames']} frames; --resume goes on.")

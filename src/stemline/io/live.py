@@ -119,7 +119,8 @@ class LiveRecording:
     """What `Recording` is to files. Time counts from the first frame that is taken, in whole milliseconds.
 
     `sample` is a frame from before the run, to compile and to check on. `taken` and `dropped` count the frames that
-    were and were not given out, and `arrived_s` is when the last one came, by `time.monotonic`.
+    were and were not given out, and `arrived_s` is when the last one came, by `time.monotonic`. `faults` are the
+    warnings that were told as they happened.
     """
 
     is_live = is_timed = True
@@ -137,7 +138,7 @@ class LiveRecording:
         self.cameras, self._swap, self._options, self._feed = cameras, swap, options, _Feed(cameras)
         self._zero_s, self._waiting_s, self._apart_s = math.inf, 0.0, 0.0
         self._recorder: Recorder | None = None
-        self._faults: list[str] = []
+        self.faults: list[str] = []
         try:
             view = self._feed.wait()
             self.shot_sizes = [size_of(image) for image in view.images]
@@ -203,7 +204,7 @@ class LiveRecording:
     def warnings(self) -> list[str]:
         """Drops and outages are summed up once the run is over."""
         has_losses = self._feed.closed.is_set() and (self.dropped or self.outages())
-        return [self.summary(), *self._faults] if has_losses else [*self._faults]
+        return [self.summary(), *self.faults] if has_losses else [*self.faults]
 
     def outages(self) -> list[dict[str, Any]]:
         """Each camera's times without pictures since the first frame, the one that still lasts included."""
@@ -263,7 +264,7 @@ class LiveRecording:
         return Frame(frame.right, frame.left, frame.time_s) if self._swap and frame.right is not None else frame
 
     def _fault(self, warning: str) -> None:
-        self._faults.append(warning)
+        self.faults.append(warning)
         self._options.warn(warning)
 
 
