@@ -100,7 +100,7 @@ def season(tmp_path):
 def belt(tmp_path_factory):
     home = tmp_path_factory.mktemp("belt")
     BELT.teach(home / "bracket.part")
-    for name, parts in (("short", 3), ("=long", 6), ("shift", 150)):
+    for name, parts in (("short", 3), ("=long", 6), ("shift", 60)):
         BELT.record(home / f"{name}.mp4", parts)
     return home
 
@@ -179,9 +179,9 @@ def test_a_real_survey_keeps_a_corrected_list_aside(walk_folder, tmp_path, monke
 
     monkeypatch.setattr(sys, "argv", [])
     (name,) = claim(tmp_path, walk_folder)
-    update("20")
+    update("10")
     correct(tmp_path / name, {}, [{"tree_id": 999, "dbh_cm": 30}])
-    corrected, outcome = (tmp_path / name / "trees.csv").read_bytes(), update("21")
+    corrected, outcome = (tmp_path / name / "trees.csv").read_bytes(), update("11")
     assert (outcome.work, (tmp_path / name / "trees.kept-1.csv").read_bytes()) == ("run", corrected)
     assert "trees.kept-1.csv" in outcome.notes[0]
 
@@ -268,7 +268,7 @@ def test_ctrl_c_leaves_no_worker_and_a_rerun_goes_on(stemline, belt, tmp_path):
     assert summary_of(tmp_path / "o")[0]["left_out"] == ["shift", "short"]
     assert stemline(*words)[0] == 0
     summary, found = summary_of(tmp_path / "o")
-    assert (found["shift"]["work"], summary["total"]["bracket"]["count"]) == ("resumed", 153)
+    assert (found["shift"]["work"], summary["total"]["bracket"]["count"]) == ("resumed", 63)
 
 
 @pytest.mark.parametrize(

@@ -76,12 +76,14 @@ def claim_folders(out: Path, recordings: Sequence[Path], job: Job, records: dict
     for place, folder in owned.items():
         if (done := records[folder].finished) and not Path(place).exists():
             vanished[Path(place).name][done.content] = place
+    untried: dict[tuple[str, str], Iterator[str]] = {}  # or thousands of namesakes would each count up from 2
     for path in new:
         if former := _moved_from(path, job, vanished[as_text(path.name)]):
             record = records[folder := owned[former]]
             record.recording = as_text(path)
         else:
-            names = _names(path, is_shared=namesakes[folded(_name(path))] > 1)
+            is_shared = namesakes[folded(_name(path))] > 1
+            names = untried.setdefault((path.parent.name, _name(path)), _names(path, is_shared))
             folder = out / next(name for name in names if folded(name) not in taken)
             record = Record(folder.name, as_text(path), job.kind)
         if path.exists():  # a mistyped path keeps no name from the right one

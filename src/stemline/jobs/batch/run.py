@@ -1,11 +1,12 @@
 """A whole batch: recordings in, a folder for each and one summary out."""
 
+import queue
 import sqlite3
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import AbstractContextManager, closing, contextmanager
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 from threading import Event
@@ -114,22 +115,27 @@ def _crew(recordings: int, jobs: int | None, scheduler: str | None, own_folder: 
 def _outcomes(orders: Sequence[Order], crew: Crew, watcher: Watcher, stop: Event) -> Iterator[tuple[Order, Outcome]]:
     """One for every order, as they end."""
     pending: dict[Future[Outcome], Order] = {}
+    ended = queue.SimpleQueue[Future[Outcome]]()
     for order in orders:
         if Path(order.recording).exists():
-            pending[crew.submit(order)] = order
+            pending[future := crew.submit(order)] = order
+            future.add_done_callback(ended.put)
         else:
             yield order, failure(f"{order.recording} does not exist. Check the path.")
     own_folder, is_announced, leave_s = orders[0].own_folder, False, None
     while pending:
-        ended = wait(pending, POLL_S, FIRST_COMPLETED).done
-        lost = crew.lost() if not ended or any(one.cancelled() or one.exception() for one in ended) else None
+        last = None
+        with suppress(queue.Empty):
+            last = ended.get(timeout=POLL_S)
+        lost = crew.lost() if last is None or last.cancelled() or last.exception() else None
         if lost or (leave_s and time.monotonic() > leave_s):
             watcher.tell("error", lost or "The workers have not said that they stopped.")
             yield from ((order, Outcome("stopped")) for order in pending.values())
             return
-        yield from ((pending.pop(future), _result(future)) for future in ended)
+        if last:
+            yield pending.pop(last), _result(last)
         if not is_announced and (is_announced := (own_folder / COMPILING).exists()):
-            watcher.tell("note", "Compiling for this processor, once for all workers. That takes about a minute.")
+            watcher.tell("note", "Compiling for this processor, once for all workers, and only the first time.")
         if leave_s is None and stop.is_set():
             (own_folder / TOKEN).unlink(missing_ok=True)
             leave_s = time.monotonic() + 1.5 * GRACE_S

@@ -106,7 +106,7 @@ function condition() {
   if (latest.ending) return { word: "Ended", banner: ["The run has ended", latest.ending], isCalm: true, isStale: true };
   if (closeCode === TOO_MANY) return { word: "Full", banner: ["Too many viewers", "Close this page on another screen."], isStale: true };
   if (isCutOff()) return { word: "Offline", banner: ["No connection", "Nothing here is live. Check that stemline runs, and the network."], isStale: true };
-  if (!scene) return { word: "Starting", banner: ["Starting", "The first run compiles for about a minute."], isCalm: true };
+  if (!scene) return { word: "Starting", banner: ["Starting", "The first run is slower to start: it compiles for this processor."], isCalm: true };
   if (scene.pause) return { word: "Starting", banner: scene.pause, isCalm: true, isStale: true };
   if (asked === "teach") return { word: "Learning", look: "held" };
   if (latest.silent_s) {
