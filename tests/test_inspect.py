@@ -15,6 +15,7 @@ import shapely
 import streams
 import survey_folders
 from faults import FAULTS
+from helpers import CrookedRig
 from label_sets import put
 from layouts import write_bag, write_euroc, write_folders, write_stereo_video, write_timed_video
 from scipy.special import ndtr
@@ -41,6 +42,7 @@ from stemline.stereo.health import blur_px
 
 STORED = Path(__file__).with_name("stored")
 SIZE = (320, 240)
+MENDS = {"swapped": ["--swap"], "1 frame late": "left"}
 
 
 @pytest.fixture
@@ -76,11 +78,11 @@ def test_a_clean_walk_raises_nothing(stemline, inspect, tmp_path, small, rig):
     facts = report["facts"]
     assert (report["kind"], report["raised"], facts["frames"], facts["rate_hz"]) == ("recording", {}, 16, 10)
     assert (facts["baseline_m"], facts["camera_height_m"]) == (0.12, pytest.approx(1.5, abs=0.3))
-    text = stemline("inspect", "walk.mp4")[1]
+    text = stemline("inspect", "walk.mp4", "--end", 1)[1]
     assert all(words in text for words in ("side-by-side", "A 20 cm stem", "Nothing here would stop a run."))
 
 
-@pytest.mark.parametrize("name", FAULTS)
+@pytest.mark.parametrize("name", [name for name in FAULTS if name not in MENDS])
 def test_each_fault_is_found_and_no_other_blamed(inspect, tmp_path, monkeypatch, small, rig, name):
     change, check, level = FAULTS[name]
     if (check, level) == ("out_of_step", "warning"):  # a fraction of a frame needs every burst
@@ -88,10 +90,12 @@ def test_each_fault_is_found_and_no_other_blamed(inspect, tmp_path, monkeypatch,
     assert inspect(write_folders(change(small), rig, tmp_path / "walk"))["raised"] == {check: level}
 
 
-@pytest.mark.parametrize(("fault", "mend"), [("swapped", ["--swap"]), ("1 frame late", "left")])
+@pytest.mark.parametrize(("fault", "mend"), MENDS.items())
 def test_the_mend_that_it_names_works(inspect, tmp_path, small, rig, fault, mend):
-    faulty = FAULTS[fault][0](small)
-    said = inspect(write_folders(faulty, rig, tmp_path / "a"))["said"]
+    change, check, level = FAULTS[fault]
+    report = inspect(write_folders(faulty := change(small), rig, tmp_path / "a"))
+    said = report["said"]
+    assert report["raised"] == {check: level}
     if isinstance(mend, list):
         assert (mend[0] in said, inspect("a", *mend)["raised"]) == (True, {})
     else:
@@ -107,6 +111,12 @@ def test_a_fraction_of_a_frame_is_measured(inspect, tmp_path):
         {"out_of_step": "warning"},
         pytest.approx(-20, rel=0.4),
     )
+
+
+def test_frames_that_need_none_of_a_distorted_calibration_are_noted(inspect, tmp_path, small, rig):
+    path = write_folders(small[:1], CrookedRig(rig).rig, tmp_path / "walk")
+    sl.save_rig(replace(sl.load_rig(path / "rig.yml"), stated=None), tmp_path / "other.yml")
+    assert ["another camera" in inspect(path, *more)["said"] for more in ((), ("--rig", "other.yml"))] == [False, True]
 
 
 def test_stamps_that_differ_are_reported(inspect, tmp_path, small, rig):

@@ -186,7 +186,11 @@ def test_saved_settings_hold_no_login_and_no_argument(tmp_path):
     )
 
 
-@given(st.recursive(st.text() | st.floats(allow_nan=False) | st.integers(-9, 2**40) | st.booleans(), st.lists))
+@given(
+    st.recursive(
+        st.text() | st.floats(allow_nan=False) | st.integers(-9, 2**40) | st.booleans(), st.lists, max_leaves=6
+    )
+)
 def test_values_are_written_as_tomllib_reads_them(value):
     assert tomllib.loads(f"key = {as_toml(value)}") == {"key": value}
 

@@ -3,6 +3,7 @@
 import csv
 import json
 import math
+import sys
 from dataclasses import replace
 from itertools import combinations
 
@@ -123,6 +124,23 @@ def test_each_tree_has_its_reason_and_an_unmet_target_says_how_near_it_got(steml
     assert {mark for mark, _ in marks} == {"leave"}
     assert "400.0 stems/ha under it" in err
     assert "2 trees stay within 3 m" in err
+
+
+def test_a_terminal_is_told_of_a_shortfall_once(stemline, tmp_path, monkeypatch):
+    (tmp_path / "list.csv").write_text("dbh_cm\n10\n20")
+    words = "thin", "list.csv", "--area", "1ha"
+    assert "--basal-area 20m2/ha" in stemline(*words)[2]
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    for more, counts in (((), [1, 0]), (("--json",), [0, 1])):
+        assert [said.count("cannot be met") for said in stemline(*words, "--stems", "9/ha", *more)[1:]] == counts
+
+
+def test_the_map_sets_apart_the_trees_outside_the_area(stemline, tmp_path):
+    (tmp_path / "list.csv").write_text("x_m,y_m,dbh_cm\n0,0,30\n20,0,30")
+    said = stemline("thin", "list.csv", "--circle", "0,0,5", "--spacing", "1m", "--out", "out")[1]
+    west, east = np.hsplit(cv2.imread("out/thinning.png")[60:], 2)
+    assert [(half == MARK_COLOURS["leave"]).all(axis=2).any() for half in (west, east)] == [True, False]
+    assert "thinning.png" in said
 
 
 def test_plots_are_thinned_apart(stemline, tmp_path):
