@@ -82,11 +82,11 @@ def _borrowed(command: Command) -> dict[str, Option]:
 
 
 def _params(command: Command) -> Iterator[Any]:
-    app, shared = typer.Typer(), _borrowed(survey).keys() & _borrowed(count).keys()
+    app, own, shared = typer.Typer(), _borrowed(command), _borrowed(survey).keys() & _borrowed(count).keys()
     app.command()(with_common_options(command))
     param: Any
     for param in typer.main.get_command(app).params:
-        if param.name.removeprefix("no_") in _borrowed(command):
+        if param.name.removeprefix("no_") in own:
             param.rich_help_panel = "Surveys and counts" if param.name in shared else f"{command.__name__.title()}s"
             yield param
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import date, time
 from enum import Enum
+from functools import cache
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
@@ -87,7 +88,8 @@ class Option:
         raise ValueError(value)
 
 
-def options_of(command: Command) -> dict[str, Option]:
+@cache
+def options_of(command: Command) -> Mapping[str, Option]:
     found = (_option(meta) for meta in get_params_from_function(command).values())
     return {option.name: option for option in found if option}
 

@@ -10,7 +10,6 @@ import typer
 
 from stemline.cli.terminal import complain
 from stemline.core.errors import StemlineError
-from stemline.core.extras import require_extra
 from stemline.io.addresses import hide_logins, is_live, without_login
 
 if TYPE_CHECKING:
@@ -39,6 +38,8 @@ def live_page(
             complain("note", "--host and --port are the live page's. Add --serve to show it.")
         yield None
         return
+    from stemline.core.extras import require_extra
+
     for module in ("fastapi", "uvicorn", "websockets"):
         require_extra(module, "serve", "--serve")
     from stemline.views.live.door import Door, listen
