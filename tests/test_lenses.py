@@ -200,7 +200,7 @@ def test_real_pairs_line_up_by_their_calibration_alone(data, rig, unit, pair):
     paths, rig = sorted((data / "stereo").glob(pair)), sl.load_rig(data / "stereo" / rig, unit=unit)
     pair = [cv2.imread(str(path)) for path in (paths[0], paths[len(paths) // 2])]
     rectifier = Rectifier.for_pair(rig, *pair)
-    assert (rectifier.remaps, rectifier.warnings, abs(rectifier.row_offset_px) < 0.5) == (True, [], True)
+    assert (rectifier.remaps, rectifier.warnings, abs(rectifier.mend.row_px) < 0.5) == (True, [], True)
 
 
 @pytest.mark.parametrize("lens", [WIDE, BARREL, Lens(camera_matrix(517.3, 516.5, 418.6, 415.3))])

@@ -177,7 +177,7 @@ def test_stepping_back_undoes_the_shift_that_depends_on_depth(walk):
 def test_one_pair_is_lined_up_to_about_a_tenth_of_a_pixel(walk, frames, pitch_px, roll_px):
     frame = knocked(walk.rig, frames[30], 0, pitch_px, roll_px)
     rectifier = Rectifier.for_pair(walk.rig, frame.left, frame.right)
-    assert rectifier.row_offset_px == pytest.approx(pitch_px, abs=0.1)
+    assert rectifier.mend.row_px == pytest.approx(pitch_px, abs=0.1)
     assert misplaced_px(as_grey(frames[30].right), rectifier.right(frame.right)) < 0.15
 
 

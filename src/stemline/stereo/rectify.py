@@ -95,11 +95,6 @@ class Rectifier:
         return rectifier
 
     @property
-    def row_offset_px(self) -> float:
-        """Removed at the image's middle, where things lay this much lower in the right image."""
-        return self.mend.row_px
-
-    @property
     def warnings(self) -> list[str]:
         shift_px = row_shift_px(self.mend.rows_px)
         if shift_px <= ALIGNED_ROWS_PX:
