@@ -1,6 +1,6 @@
 """The other two followers that Luan et al. compare with, OCT and CF2. CF2 needs PyTorch.
 
-docs/filters.md says where they differ from the originals.
+docs/papers.md says where they differ from the originals.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""Finding real cars that were never seen, taught from the UIUC training crops. docs/parts.md has the method.
+"""Finding real cars that were never seen, taught from the UIUC training crops. docs/architecture.md has the method.
 
 The peer needs an OpenCV with `HOGDescriptor` and `ml`, and is left out where there is none.
 """

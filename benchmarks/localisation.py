@@ -1,4 +1,4 @@
-"""The detection experiment of Luan et al. on real eyes and cars. docs/filters.md has the method."""
+"""The detection experiment of Luan et al. on real eyes and cars. docs/papers.md has the method."""
 
 import csv
 import re

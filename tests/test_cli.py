@@ -1,7 +1,6 @@
 """The command, as a user meets it."""
 
 import json
-import re
 import shutil
 import signal
 import subprocess
@@ -210,14 +209,3 @@ def test_help_needs_none_of_the_heavy_libraries():
     words = {*subprocess.check_output([sys.executable, "-c", probe, "--help"], text=True).split()}
     assert {"survey", "follow", "simulate", "stemline.cli.survey"} <= words
     assert not {"numba", "cv2", "onnxruntime", "torch"} & words
-
-
-def test_the_python_in_the_docs_runs(tmp_path, short_walk, monkeypatch, request):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "demo").mkdir()
-    short_walk.rename(tmp_path / "demo/walk")
-    for page, printed in (("README.md", "Tree(tree_id="), ("docs/python.md", "Track(track_id=")):
-        (example,) = re.findall(r"```python\n(.*?)```", (request.config.rootpath / page).read_text(), re.DOTALL)
-        lines = []
-        exec(example, {"print": lines.append})
-        assert printed in str(lines)

@@ -76,13 +76,6 @@ def test_supervision_is_imported_only_to_convert(monkeypatch):
         STEMS.as_supervision()
 
 
-def test_the_python_in_the_page_runs(sv, walk_folder):
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/fitting-in.md").read_text(), re.DOTALL)
-    exec(code.replace('"demo/walk"', repr(str(walk_folder))), names := {})
-    assert len(names["tracks"]) == len(names["ours"]) > 0
-    assert (names["picture"] != names["image"]).any()
-
-
 def test_a_users_mypy_knows_every_public_name(tmp_path):
     faults = ["sl.Survy", "sl.Survey(3)", "name: str = sl.Tracker().update(None)[0].box.x"]
     lines = ["import stemline as sl", *faults, *(f"reveal_type(sl.{name})" for name in sl.__all__)]

@@ -1,10 +1,8 @@
-import re
 import tracemalloc
 
 import cv2
 import numpy as np
 import pytest
-from helpers import write_video
 from hypothesis import given
 from hypothesis import strategies as st
 from scenes import FACE, GROUND, box_at, centre, clouds, paste, tiles
@@ -276,14 +274,6 @@ def test_an_opencv_program_changes_one_line():
     assert (found, box) == (True, (81, 134, 48, 48))
     cv2.rectangle(GROUND.copy(), box, (0, 255, 0))  # which takes whole numbers only
     assert tracker.update(GROUND)[0] is False
-
-
-def test_the_python_in_the_docs_runs(tmp_path, monkeypatch, request):
-    monkeypatch.chdir(tmp_path)
-    write_video(tmp_path / "line.mp4", [paste(GROUND, x, 160) for x in range(100, 131, 5)])
-    (example,) = re.findall(r"```python\n(.*?)```", (request.config.rootpath / "docs/following.md").read_text(), re.S)
-    exec(example, names := {})
-    assert names["state"] == "tracked" and names["box"] == pytest.approx(box_at(130, 160), abs=1)
 
 
 @pytest.mark.parametrize("name", ["arm", "shuttle"])

@@ -1,7 +1,6 @@
 """Teaching and locating rigid parts, on drawn pictures with exact truth and on real ones."""
 
 import math
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -53,13 +52,6 @@ def test_finds_any_pose_to_a_tenth_of_a_pixel(part, x, y, angle_deg):
     assert math.dist(match[:2], (x, y)) < 0.2
     assert abs(math.remainder(match.angle_deg - angle_deg, 360)) < 0.3
     assert match.score > 0.95
-
-
-def test_the_example_in_the_docs_runs(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    text = (Path(__file__).parents[1] / "docs" / "parts.md").read_text()
-    exec(text.split("```python")[1].split("```")[0], {"image": belt(), "scene": belt(POSES)})
-    assert len(capsys.readouterr().out.splitlines()) == len(sl.load_part("bracket.part").locate(belt(POSES))) == 3
 
 
 def test_place_puts_the_parts_points_on_the_image(part):

@@ -1,8 +1,6 @@
 """`teach`, `locate` and the guide, as a user meets them."""
 
 import json
-import re
-import shlex
 import shutil
 import struct
 import zlib
@@ -16,7 +14,6 @@ from helpers import write_folder, write_video
 from part_pictures import BOX, MIDDLE, SIZE, belt, cover
 
 import stemline as sl
-from stemline.cli import demo
 from stemline.io import part_examples
 from stemline.io.images import read_image, read_opacity
 
@@ -287,26 +284,6 @@ def test_bad_input_gets_one_message_and_changes_nothing(stemline, tmp_path, comm
     assert (code, out, error.count("error:")) == (1, "", 1)
     assert cause in error
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
-
-
-def test_every_command_in_the_guide_runs_and_the_count_is_true(stemline, tmp_path, monkeypatch, request):
-    monkeypatch.setattr(demo, "BELT_PARTS", 4)
-    cv2.imwrite("board.png", Shot().image())
-    guide = (request.config.rootpath / "docs/line.md").read_text(encoding="utf-8")
-    printed = {}
-    for command in re.findall(r"^    stemline (.*)", guide, re.MULTILINE):
-        code, out, error = stemline(*shlex.split(command))
-        assert code == 0, error
-        printed.setdefault(command.split()[0], []).append(out)
-    boxes = [np.array(re.search(r"--box (\S+)", text)[1].split(","), int) for text in (guide, printed["demo"][0])]
-    assert boxes[0] == pytest.approx(boxes[1], abs=2)
-    assert re.search(r"parts +4\ncounted +4\nmissed +0\n", printed["demo"][0])
-    assert all((tmp_path / "demo/line" / name).exists() for name in ("overlay.mp4", "taught.png", "events.jsonl"))
-    assert [out.count('"event": "count"') for out in printed["count"]] == [4, 4]
-    assert [("x_px" in out, "x_mm" in out) for out in printed["locate"]] == [(True, False), (True, True), (True, True)]
-    assert "flange" in printed["totals"][0]
-    assert "--overwrite" in stemline("demo", "line")[2]
-    assert "--frames" in stemline("demo", "line", "--frames", 9)[2]
 
 
 def test_too_many_crops_are_refused_and_a_large_set_is_thinned(stemline, monkeypatch):

@@ -1,4 +1,4 @@
-"""How far off a rig can still measure a stem, by the errors that `circle` allows for. docs/inspect.md derives it."""
+"""How far off a rig can still measure a stem, by the errors that `circle` allows for. See docs/architecture.md."""
 
 import math
 

@@ -14,7 +14,7 @@ DEVIATIONS_95 = 1.96
 
 
 class StandRow(NamedTuple):
-    """`group` is total, class or species, all of live trees, or dead. docs/stand.md explains the intervals."""
+    """`group` is total, class or species, all of live trees, or dead. docs/commands.md explains the intervals."""
 
     plot: str
     group: str

@@ -280,7 +280,7 @@ def open_live(
     record: str | PathLike[str] | None = None,
     options: LiveOptions | None = None,
 ) -> LiveRecording:
-    """Open a camera, or a left and a right one, and wait for the first picture; docs/live.md has the details."""
+    """Open a camera, or a left and a right one, and wait for the first picture; docs/inputs.md has the details."""
     names, options = [name] if right is None else [name, str(right)], options or LiveOptions()
     if not all(map(is_live, names)):
         raise InputError(f"{' and '.join(map(without_login, names))} are a camera and a file. Give two of one kind.")

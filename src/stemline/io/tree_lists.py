@@ -1,4 +1,4 @@
-"""Tree lists: a survey's trees.csv, or whatever a forester saved. docs/stand.md has the rules."""
+"""Tree lists: a survey's trees.csv, or whatever a forester saved. docs/inputs.md has the rules."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields

@@ -43,7 +43,7 @@ def calibrate(
     topics: Sequence[str] | None = None,
     warn: Warn = warnings.warn,
 ) -> Calibration:
-    """From a recording as `open_recording` takes it, from image files, or from frames. See docs/calibrating.md.
+    """From a recording as `open_recording` takes it, from image files, or from frames. See docs/commands.md.
 
     A pair needs `square_mm`. `lens` is "pinhole" or "fisheye"; it and `layout` are worked out if they are not given.
     Views that are too poor to measure with raise an InputError that says which to add.

@@ -1,4 +1,4 @@
-"""The tracker of Wells and Chung, Eq. 5-20. docs/architecture.md lists where it departs from the print."""
+"""The tracker of Wells and Chung, Eq. 5-20. docs/papers.md lists where it departs from the print."""
 
 from typing import Protocol
 

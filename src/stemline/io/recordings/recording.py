@@ -130,7 +130,7 @@ def open_recording(
     record: PathName | None = None,
     live: "LiveOptions | None" = None,
 ) -> Recording:
-    """Open a folder, a video, a bag or a camera; docs/recordings.md lists the layouts and the options.
+    """Open a folder, a video, a bag or a camera; docs/inputs.md lists the layouts and the options.
 
     `right` is the right camera's video or folder, or the depth's, where `path` is only the left's. `rig` is a Rig or
     its files; by default they are looked for beside the frames, and with False they are not. `rate_hz` is used only

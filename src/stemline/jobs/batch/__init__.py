@@ -1,1 +1,1 @@
-"""Many recordings at once, on this machine or on a cluster. docs/batch.md describes it."""
+"""Many recordings at once, on this machine or on a cluster. docs/commands.md describes it."""
