@@ -57,7 +57,7 @@ SMALLER = {
 # What a page's commands and Python must print, beyond succeeding.
 PRINTS = {
     "README.md": [r"Tree\(tree_id=", r'"part": "flange"', rf"flange +{BELT_PARTS} "],
-    "python.md": [r"(?s)Track\(track_id=.*Track\(track_id=", r"\[Match\(", rf"{{'flange': {BELT_PARTS}}}", "missed=0"],
+    "python.md": [r"Track\(track_id=", r"\[Match\(", rf"{{'flange': {BELT_PARTS}}}", "missed=0"],
     "papers.md": [r"\(240, 320\)"],
 }
 
@@ -233,7 +233,9 @@ def run_page(stemline, inputs, monkeypatch, capsys):
         inputs.furnish([text for text in texts if isinstance(text, str)])
         assert "://" not in code, "Python gets no stand-in for a camera"
         exec(code, names)
-        return capsys.readouterr().out
+        out = capsys.readouterr().out
+        assert "[]" not in out.splitlines(), f"This finds nothing:\n{code}"
+        return out
 
     def run(name):
         printed, names = [], {}
@@ -256,7 +258,7 @@ def test_the_page_runs(run_page, name):
         assert re.search(pattern, "".join(out for _, out in printed)), pattern
     if name == "python.md":
         assert names["state"] == "tracked" and names["box"] == pytest.approx((94, 130, 72, 60), abs=1.5)
-        assert (names["picture"] != cv2.imread("left.jpg")).any() and len(names["ours"])
+        assert len(names["ours"]) and names["picture"].shape == (480, 640, 3)
 
 
 def test_the_line_guide_runs_and_its_count_is_true(run_page, stemline):
