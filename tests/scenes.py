@@ -25,8 +25,13 @@ def paste(image, x, y, face=FACE, angle=0.0, stretch=(1, 1)):
     """A copy of the image with the face's centre at (x, y)."""
     turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]) * stretch
     warp = np.c_[turn, np.subtract((x, y), 0.5) - turn @ (np.array(face.shape[1::-1]) - 1) / 2]
-    layer = cv2.warpAffine(np.dstack([face, np.ones(face.shape[:2])]).astype(np.float32), warp, image.shape[1::-1])
-    return np.rint(image * (1 - layer[..., 3:]) + layer[..., :3]).astype(np.uint8)
+    reach, result = np.abs(turn) @ face.shape[1::-1] / 2 + 2, image.copy()
+    (left, top), (right, bottom) = (np.maximum(np.add((x, y), side * reach), 0).astype(int) for side in (-1, 1))
+    if (part := result[top : bottom + 1, left : right + 1]).size:
+        warp[:, 2] -= left, top
+        layer = cv2.warpAffine(np.dstack([face, np.ones(face.shape[:2])]).astype(np.float32), warp, part.shape[1::-1])
+        part[:] = np.rint(part * (1 - layer[..., 3:]) + layer[..., :3])
+    return result
 
 
 def box_at(x, y):

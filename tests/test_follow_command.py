@@ -37,7 +37,7 @@ def clip(tmp_path_factory):
 @pytest.fixture(scope="module")
 def long_clip(tmp_path_factory):
     """Its rows more than fill a pipe."""
-    return write_video(tmp_path_factory.mktemp("long") / "long.mp4", scene(1) * 500)
+    return write_video(tmp_path_factory.mktemp("long") / "long.mp4", scene(1) * 300)
 
 
 def parse(printed):
@@ -190,14 +190,14 @@ def test_ctrl_c_saves_what_there_is(long_clip, tmp_path):
         last = parse(process.stdout.read())[-1]
         assert f"frames 0 to {last['frame']}." in process.stderr.read()
     assert (process.returncode, last["id"]) == (130, 2)
-    assert count_frames(tmp_path / "seen.mp4") == last["frame"] + 1 < 500
+    assert count_frames(tmp_path / "seen.mp4") == last["frame"] + 1 < 300
 
 
 def test_a_closed_pipe_is_quiet_and_the_overlay_is_finished(long_clip, tmp_path):
     with launch(long_clip, *BOXES, "--video", tmp_path / "seen.mp4") as process:
         process.stdout.close()
         assert [line for line in process.stderr if not line.startswith("note: ")] == []
-    assert (process.returncode, count_frames(tmp_path / "seen.mp4")) == (0, 500)
+    assert (process.returncode, count_frames(tmp_path / "seen.mp4")) == (0, 300)
 
 
 def test_following_loads_nothing_of_the_forest():

@@ -210,9 +210,13 @@ def test_bark_gives_the_same_stems_without_the_detector(tmp_path):
             assert np.array_equal(getattr(quick.stems, name), getattr(full.stems, name))
 
 
-def test_real_sets_open(data):
-    mangrove, street = (read(data / "stems" / name) for name in ("mangrove", "street"))
+def test_real_sets_open(data, tmp_path):
+    for kind in ("images", "masks"):
+        (tmp_path / kind).mkdir()
+        for path in sorted((data / "stems/street" / kind).iterdir())[::5]:
+            (tmp_path / kind / path.name).symlink_to(path)
+    mangrove, street = read(data / "stems/mangrove"), read(tmp_path)
     assert (len(mangrove.photos), sum(len(photo.labels) for photo in mangrove.photos)) == (6, 26)
-    assert sum(len(photo.has_lines()) > 0 for photo in street.photos) > 360
+    assert sum(len(photo.has_lines()) > 0 for photo in street.photos) > 0.9 * len(street.photos) == 72
     bark = read(data / "stems/bark-species")
     assert (len(bark.photos), len(bark.classes())) == (500, 50)

@@ -79,10 +79,6 @@ class Tracker:
             self.end(self._given_up())
         return self._tracks(self.model.predict())
 
-    def end_all(self) -> None:
-        """For when the motion since the last frame is unknown, so that no track can be predicted."""
-        self.end(np.ones(len(self.ledger), bool))
-
     def end(self, ending: np.ndarray) -> None:
         if ending.any():
             if self._on_end:
