@@ -115,10 +115,8 @@ def _frames(found: np.ndarray, truth: np.ndarray) -> list[Pairs]:
         if not scored.all():
             counted = ~_best_pairs(np.where(iou >= MATCH_IOU, iou, 0))[~scored].any(axis=0)
             iou = iou[scored][:, counted]
-        overlapping = np.nonzero(iou)
-        frames.append(
-            Pairs(true_rows["track_id"][scored], found_rows["track_id"][counted], *overlapping, iou[overlapping])
-        )
+        (rows, columns), true, named = np.nonzero(iou), true_rows["track_id"][scored], found_rows["track_id"][counted]
+        frames.append(Pairs(true, named, rows, columns, iou[rows, columns]))
     true_ids, found_ids = (np.unique(np.concatenate([one[side] for one in frames])) for side in (0, 1))
     return [Pairs(true_ids.searchsorted(one.true), found_ids.searchsorted(one.found), *one[2:]) for one in frames]
 

@@ -13,7 +13,8 @@ from stemline.simulate.textures import Palette, mip_atlas, noise
 
 VIEW_RANGE_M = 42.0
 SUN_CELL_M = 0.08
-FLOOR, BLOTCHES, BACKDROP, GRASS, FIRST_LEAVES = np.arange(5, dtype=np.int32)  # as a shape's texture is typed
+FLOOR, BLOTCHES, BACKDROP = np.arange(3, dtype=np.int32)  # typed as a shape's texture is, so one look-up is compiled
+GRASS, FIRST_LEAVES = 3, 4
 ARTIFICIAL = -1  # the stem_id of people and of what they built
 
 _VECTOR = ("f8", 3)

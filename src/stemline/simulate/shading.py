@@ -14,7 +14,9 @@ BARK_BLOTCH_M = 3.7
 
 
 @inlined
-def _texture(atlas: np.ndarray, tile: int, u: float, v: float, footprint: float) -> tuple[float, float, float, float]:
+def _texture(
+    atlas: np.ndarray, tile: np.int32, u: float, v: float, footprint: float
+) -> tuple[float, float, float, float]:
     """Trilinear look-up. `u`, `v` and the pixel's `footprint` are in tiles."""
     detail = min(np.log2(max(footprint * SIDE, 1.0)), LEVELS - 1.001)
     blue, green, red, alpha = 0.0, 0.0, 0.0, 0.0

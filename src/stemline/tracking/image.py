@@ -68,9 +68,10 @@ class ImageTracks(TrackModel):
 
     def cost(self, prediction: Prediction, detections: Detections) -> PairCosts:
         self._seen, size = np.zeros(len(detections), TRACK), self._step.size
-        shapes = map(np.ascontiguousarray, (detections.xyxy, detections.axis_px, detections.width_px))
-        classes = map(np.ascontiguousarray, (detections.class_id, detections.class_confidence))
-        _measure(*shapes, *classes, float(size[0]) if size else math.nan, float(self._step.time_s), self._seen)
+        xyxy, axes, widths = map(np.ascontiguousarray, (detections.xyxy, detections.axis_px, detections.width_px))
+        classes, sureness = map(np.ascontiguousarray, (detections.class_id, detections.class_confidence))
+        image_width = float(size[0]) if size else math.nan  # so that no box counts as cut
+        _measure(xyxy, axes, widths, classes, sureness, image_width, float(self._step.time_s), self._seen)
         rows, columns = self._close_pairs()
         _costs(self.table, self._seen, rows, columns, costs := np.empty(len(rows)))
         return PairCosts(rows, columns, costs)

@@ -58,8 +58,9 @@ class TrackModel(ABC):
 def visible_share(xyxy: np.ndarray, clipped: np.ndarray, covers: np.ndarray, nearness: np.ndarray) -> np.ndarray:
     """The share of each box that is inside the image (`clipped`) and not behind a nearer one of `covers` (Eq. 9)."""
     shares = np.empty(len(xyxy))
-    arrays = [np.ascontiguousarray(one, float) for one in (xyxy, clipped, covers, nearness)]
-    _unhidden(*arrays, *meeting_pairs(clipped, covers), shares)
+    xyxy, clipped, covers, nearness = (np.ascontiguousarray(one, float) for one in (xyxy, clipped, covers, nearness))
+    rows, fronts = meeting_pairs(clipped, covers)
+    _unhidden(xyxy, clipped, covers, nearness, rows, fronts, shares)
     return shares
 
 
