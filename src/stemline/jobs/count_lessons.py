@@ -11,9 +11,10 @@ from stemline.core.errors import InputError, OutputError
 from stemline.io.addresses import is_live
 from stemline.io.images import SUFFIXES
 from stemline.io.parts import save_part
-from stemline.io.recordings import VIDEO_SUFFIXES
 from stemline.io.sources import ignore
+from stemline.io.suffixes import VIDEO_SUFFIXES
 from stemline.jobs.count_reporter import Tell
+from stemline.jobs.count_warm_up import rehearse
 from stemline.jobs.shots import Shot, ShotOptions, Shots
 from stemline.line.part import Part
 from stemline.views.live.counted import taught_scene, teaching_scene
@@ -31,6 +32,7 @@ def teach_on_page(
     lessons = []
     with closing(_for_ever(recording, rate_hz, options)) as shots:
         for path in files:
+            rehearse()  # or the first drag would wait for the compiler
             tell("page", f"{path} does not exist yet. Drag a box round the part to teach it, and counting begins.")
             lessons.append(_teach(path, shots, page))
     return lessons

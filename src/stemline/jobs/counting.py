@@ -8,11 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import cv2
-import numpy as np
-
 from stemline.core.errors import InputError, OutputError
-from stemline.core.frame import as_bgr, size_of
+from stemline.core.frame import size_of
 from stemline.io.addresses import is_live, without_login
 from stemline.io.broker import Address
 from stemline.io.count_log import CountLog
@@ -27,16 +24,14 @@ from stemline.jobs.count_lessons import teach_on_page
 from stemline.jobs.count_reporter import Reporter, Tell
 from stemline.jobs.count_run import CountRun
 from stemline.jobs.count_stretches import find_stretch
+from stemline.jobs.count_warm_up import warm_up
 from stemline.jobs.shots import ShotOptions, Shots
 from stemline.line.counter import Counter
 from stemline.line.events import CountSettings
-from stemline.line.part import Part
 from stemline.line.plane import Plane
 from stemline.views.counted import CountOverlay
 from stemline.views.live.counted import CountScenes
 from stemline.views.live.page import LivePage
-
-REHEARSED_FRAMES = 40
 
 
 @dataclass(frozen=True)
@@ -100,13 +95,13 @@ class CountJob:
             }
             stretch = find_stretch(log, source, setup)
             if shots.live:
-                _rehearse(parts, options.settings, sample)
+                warm_up(parts, options.settings, sample)
             self._shots = stack.enter_context(closing(shots.read(self._warn)))
             if not (first := next(filter(None, self._shots), None)):
                 raise shots.no_frame()
             if self._started_unix_s is not None and shots.first and not isinstance(source, LiveRecording):
                 self._started_unix_s += first.time_s - next(source.pictures(ignore))[0]
-            counter = Counter(parts, options.settings, deepcopy(stretch.first_memory))
+            self._counter = counter = Counter(parts, options.settings, deepcopy(stretch.first_memory))
             self._reporter = Reporter(show, tell, log, options.broker)
             self._run = CountRun(counter, stretch, first, bool(shots.live), self._reporter, tell)
             self._run.plane, self._run.page = options.plane, (page, CountScenes(parts)) if page else None
@@ -118,6 +113,11 @@ class CountJob:
     def has_failed(self) -> bool:
         """Whether the broker refused, or events were lost on the way to it. That has been told."""
         return self._reporter.has_failed
+
+    @property
+    def tally(self) -> dict[str, Any]:
+        """The `totals` of each kind, and the numbers of `unknowns` and `doubts`."""
+        return self._run.stretch.tally or {}
 
     def run(self, goes_on: Callable[[], bool], is_hurried: Callable[[], bool]) -> str:
         """`goes_on` is asked after each frame. Gives how the run ended, as its summary does."""
@@ -150,7 +150,7 @@ class CountJob:
                 scratch = stack.enter_context(result_file(self._options.video, self._options.overwrite))
                 writer, overlay = (
                     stack.enter_context(closing(VideoWriter(scratch, self._size))),
-                    CountOverlay(self._parts),
+                    CountOverlay(self._parts, self._counter),
                 )
                 self._run.draw = lambda shot, view: writer.write(
                     overlay.draw(shot.image, shot.time_s, view), shot.time_s
@@ -161,24 +161,6 @@ class CountJob:
         self._tell("warning", message)
         if isinstance(self._source, Video):
             self._doubt = "the recording is damaged or cut short"
-
-
-def _rehearse(parts: Sequence[Part], settings: CountSettings, image: np.ndarray) -> None:
-    """Counts a made-up belt, so that no kernel is compiled or loaded while real parts go by unseen."""
-    Counter(parts, settings).update(image, 0.0)
-    width, height = size_of(image)
-    for part in parts:
-        picture, counter = as_bgr(part.picture)[:height, :width], Counter(parts)
-        belt, top = np.full_like(image, np.median(picture[0])), (height - len(picture)) // 2
-        for _ in range(2):
-            belt[top : top + len(picture), : picture.shape[1]] = picture
-            belt = np.roll(belt, width // 3, axis=1)
-        stranger = (int(belt[0, 0, 0]) + 128) % 256
-        cv2.circle(belt, (width // 6, height // 2), min(part.size_px) // 3, (stranger,) * 3, cv2.FILLED)
-        for frame in range(REHEARSED_FRAMES):
-            counter.update(np.roll(belt, frame * width // REHEARSED_FRAMES, axis=1), frame / 25)
-        counter.update(np.ascontiguousarray(belt[::-1]), REHEARSED_FRAMES / 25)
-        counter.finish()
 
 
 def _check_outputs(recording: str, options: CountOptions, untaught: Sequence[Path]) -> None:

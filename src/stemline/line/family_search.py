@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from scipy import ndimage
 
 from stemline.core import floats as v
 from stemline.core.compute import kernel, share
@@ -64,6 +63,8 @@ def correlate(cells: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 def turned(weights: np.ndarray, angle: float) -> tuple[np.ndarray, np.ndarray]:
     """The cells, counted from the middle one, and the weights of a filter that is turned clockwise by `angle`."""
+    from scipy import ndimage  # slow to load, and no rigid part needs it
+
     rows, columns, _ = weights.shape
     span = np.arange(-max(rows, columns), max(rows, columns) + 1)
     source = (span + 1j * span[:, None]) * np.exp(-1j * angle) + complex(columns - 1, rows - 1) / 2
@@ -136,7 +137,7 @@ class Sweep:
         (angles, *bank), coarse, rim = self._bank(most_turn), resized(image, 1 / COARSER), CELL_PX // 2 + 1
         below, beside = (rim + -side % CELL_PX for side in coarse.shape[:2])
         cells = describe(cv2.copyMakeBorder(coarse, rim, below, rim, beside, cv2.BORDER_REPLICATE))
-        scores = score_patterns(cells, self._reach, *bank)
+        scores = np.ascontiguousarray(score_patterns(cells, self._reach, *bank))
         for turn, row, column in summits(scores, least, most_turn == math.pi):
             x, y, _ = highest(scores[turn], float(column), float(row), 0.5)
             yield (x + 0.5) * CELL_PX * COARSER, (y + 0.5) * CELL_PX * COARSER, float(angles[turn])
@@ -189,7 +190,8 @@ def _turned_bank(weights: np.ndarray, reach: int, step: float, most_turn: float)
     angles = (np.arange(count) - count // 2) * 2 * most_turn / count
     offsets, values = zip(*(turned(weights, angle) for angle in angles), strict=True)
     starts = np.cumsum([0, *map(len, offsets)])
-    return angles, np.concatenate(offsets) + reach, np.concatenate(values, out=v.zeros(starts[-1], LANES)), starts
+    cells = np.ascontiguousarray(np.concatenate(offsets) + reach)
+    return angles, cells, np.concatenate(values, out=v.zeros(starts[-1], LANES)), starts
 
 
 def _shared(first: tuple, second: tuple) -> float:

@@ -9,13 +9,14 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from stemline.core.arrays import read_only
 from stemline.core.frame import Frame, FrameOrder, size_of
 from stemline.core.state import State
 from stemline.motion.belt_patches import PATCH, Detail, likely_shifts, likeness, shrunk, textured
 from stemline.motion.belt_vote import AROUND, SAME, UNLIKE, VOUCHED, Peak, Vote
 
 WORKING_SIDE_PX = 160
-LARGEST_SIDE_PX = 400
+LARGEST_SIDE_PX = 800
 THINNEST_THING_PX = 8
 # Shifts are in pixels of the small picture.
 RENEWING_SHIFT = 4.0  # measured from an older picture, a slow belt is told from the bench, and a still one never drifts
@@ -82,7 +83,7 @@ class BeltMotion:
         self._order.admit(frame)
         if self._reference is None:
             self._begin(frame)
-        self.small = shrunk(np.ascontiguousarray(np.atleast_3d(frame.left)), self.step_px)
+        self.small = shrunk(read_only(np.atleast_3d(frame.left)), self.step_px)
         now, elapsed_s, self._time_s = Detail.of(self.small), frame.time_s - self._time_s, frame.time_s
         self._frames += 1
         axis = self.axis * self.is_settled

@@ -36,10 +36,12 @@ def shrunk(image: np.ndarray, step: int) -> np.ndarray:
     """
     height, width, channels = image.shape
     rows, reach = image.reshape(height, width * channels), step // 2
-    tent = np.empty(step + 2 * reach, np.float32)
+    tent, total = np.empty(step + 2 * reach, np.float32), np.float32(0)
     for k in range(len(tent)):
         tent[k] = step - abs(k - (len(tent) - 1) / 2)
-    tent /= tent.sum()
+        total += tent[k]
+    for k in range(len(tent)):
+        tent[k] /= total
     small = np.empty((height // step, width // step, 3), np.float32)
     padded = np.empty((width + 2 * reach) * channels, np.float32)
     line = padded[reach * channels : (reach + width) * channels]
@@ -115,10 +117,12 @@ def likeness(now: Detail, before: Detail, corners: np.ndarray, shifts: np.ndarra
     Shifts are x + iy, and are rounded. NaN where b is not wholly in the picture.
     """
     height, width = now.values.shape
-    first, second = now.values.ravel(), before.values.ravel()
+    first, second = now.values.reshape(-1), before.values.reshape(-1)
     result = np.full((len(shifts), len(corners)), np.nan, np.float32)
     patch = np.empty(PATCH * PATCH, np.float32)
-    across, down = np.rint(shifts.real).astype(np.int64), np.rint(shifts.imag).astype(np.int64)
+    across, down = np.empty(len(shifts), np.int64), np.empty(len(shifts), np.int64)
+    for s in range(len(shifts)):
+        across[s], down[s] = np.rint(shifts[s].real), np.rint(shifts[s].imag)
     for n in range(len(corners)):
         left, top = corners[n, 0], corners[n, 1]
         for y in range(PATCH):

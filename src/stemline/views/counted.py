@@ -7,6 +7,7 @@ import numpy as np
 
 from stemline.core.frame import as_bgr
 from stemline.core.state import State
+from stemline.line.counter import Counter
 from stemline.line.events import CountView, Event
 from stemline.line.part import Part
 from stemline.views.drawing import BLACK, MARK_COLOURS, WHITE, label, zoom_for
@@ -18,9 +19,9 @@ SHOWN_S = 1.5
 class CountOverlay:
     """A part's outline is white, and blue once it is counted. An unknown thing rides on with an orange ring."""
 
-    def __init__(self, parts: Sequence[Part]) -> None:
+    def __init__(self, parts: Sequence[Part], counter: Counter) -> None:
         self._outlines = {part.name: part.outline for part in parts}
-        self._totals, self._unknowns = dict.fromkeys(self._outlines, 0), 0
+        self._counter = counter
         self._marks: list[tuple[Event, np.ndarray]] = []  # each with where it is now
         self._time_s = 0.0
 
@@ -37,8 +38,8 @@ class CountOverlay:
             label(
                 canvas, f"{name}#{track.track_id}", match.x_px, match.y_px + 8 * zoom, colour, 0.42 * zoom, centred=True
             )
-        lines = [(f"{name}: {total}", COUNTED) for name, total in self._totals.items()]
-        lines.append((f"unknown: {self._unknowns}", UNKNOWN if self._unknowns else WHITE))
+        lines = [(f"{name}: {total}", COUNTED) for name, total in self._counter.totals.items()]
+        lines.append((f"unknown: {self._counter.unknowns}", UNKNOWN if self._counter.unknowns else WHITE))
         for event, (x, y) in self._marks:
             text = f"{event.event}: {event.reason}" if event.reason else event.event
             if np.isnan(x):
@@ -55,10 +56,7 @@ class CountOverlay:
         self._marks = [(event, place + step) for event, place in self._marks if time_s - event.time_s < SHOWN_S]
         self._time_s = time_s
         for event in view.events:
-            if event.change and event.part:
-                self._totals[event.part] += event.change
-            else:
-                self._unknowns += event.event == "unknown"
+            if not event.change:
                 self._marks.append((event._replace(time_s=time_s), np.array([event.x_px, event.y_px], float)))
 
 

@@ -15,9 +15,9 @@ from stemline.io.recordings.pairing import unpaired_warning
 from stemline.io.recordings.pairs import put_in_step, two_cameras
 from stemline.io.recordings.rgbd import holds_depth, with_depth
 from stemline.io.sources import ImageFolder, Source, Video, Warn, ignore
+from stemline.io.suffixes import VIDEO_SUFFIXES
 
 UNTIMED_RATE_HZ = 10.0
-VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".mkv", ".avi", ".webm", ".mts", ".ts", ".h264", ".h265", ".nut"}
 # The names of a left and a right camera, their numbers in a calibration of several, and the layout.
 CAMERA_NAMES = {
     ("left", "right"): ((0, 1), None),

@@ -17,6 +17,7 @@ FIXED_AFTER = 16  # keyframes on a running belt, after which what still covers a
 BARE_WEIGHT = 4  # so many of them are undone by one in which it is bare
 REMEMBERED = 48  # keyframes
 RAN_VIEWS = 0.04
+MOST_OFFERED = 640  # colours, of which one is taken for the belt's
 PROBES = np.concatenate(
     [0.16 * ring * np.exp(2j * np.pi * np.linspace(0, 1, 5 * ring + 1, False)) for ring in range(4)]
 )
@@ -112,8 +113,9 @@ class Cover:
         weights = (self._busy + self._central + 2 * round_parts) * free
         if self._is_sure and alike.mean() > 0.03:  # a wide arm may outnumber the belt
             weights *= alike
-        colours = cells[::2, ::2].reshape(-1, 3)
-        colour = self._colour = colours[::3][kinship(colours[::3], colours, weights[::2, ::2].ravel()).argmax()]
+        colours = cells[::2, ::2].copy().reshape(-1, 3)
+        offered = colours[:: max(len(colours) // MOST_OFFERED, 3)].copy()
+        colour = self._colour = offered[kinship(offered, colours, weights[::2, ::2].ravel()).argmax()]
         belt = np.broadcast_to(colour, cells.shape).copy()
         for _ in range(3):
             is_belt = (contrast(cells, belt) < LEAST_CONTRAST) & free

@@ -1,11 +1,12 @@
 """Which of the patches that are not belt may be things: not arms, seams, stains or shadows."""
 
+import math
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from stemline.core.compute import kernel, quantile
+from stemline.core.compute import quantile
 
 # Contrast is a share of the belt's brightness, and sizes are shares of a part's breadth.
 THING_CONTRAST = 0.17
@@ -14,6 +15,7 @@ SMALL = 0.45
 THINNEST = 0.2
 ARM_VIEWS = 0.07  # the least width of an arm, where parts are wider
 SQUARE = np.ones((3, 3), np.uint8)
+QUARTERS = np.array([1, 1j, -1, -1j])
 
 
 class Patch(NamedTuple):
@@ -86,42 +88,33 @@ class Patches:
         return Patch((middle + 0.5 + 0.5j) * step_px - 0.5 - 0.5j, breadth * step_px, reach * step_px, is_open)
 
 
-@kernel
 def _is_cut(rim: np.ndarray, touches: np.ndarray, axis: complex) -> bool:
     """Whether a patch is not yet wholly in view, or reaches right across the belt."""
     if not touches.any():
         return False
-    shares = np.empty(4)  # of its points at the front, one side, the back and the other side, those that touch
-    for quarter in range(4):
-        out = (rim * axis.conjugate() * 1j**quarter).real
-        shares[quarter] = touches[out >= out.max() - 1].mean()
-    return axis == 0 or max(shares[0], shares[2]) > 0.7 or min(shares[1], shares[3]) > 0.3
+    out = (rim * axis.conjugate() * QUARTERS[:, None]).real
+    is_outmost = out >= out.max(axis=1, keepdims=True) - 1
+    front, side, back, other_side = ((is_outmost & touches).sum(axis=1) / is_outmost.sum(axis=1)).tolist()
+    return axis == 0 or max(front, back) > 0.7 or min(side, other_side) > 0.3
 
 
-@kernel
 def _reaches_in(rim: np.ndarray, touches: np.ndarray, axis: complex, width: float) -> bool:
     """Whether a patch meets a side of the belt over at least this width, as an arm does."""
+    if not axis or np.count_nonzero(touches) <= width:
+        return False
     turned = rim * axis.conjugate()
-    for sign in (1, -1):
-        side = sign * turned.imag
-        along = turned.real[touches & (side > side.max() - 4)]
-        if axis != 0 and len(along) > width and along.max() - along.min() > width:
-            return True
-    return False
+    meetings = (turned.real[touches & (side > side.max() - 4)] for side in (turned.imag, -turned.imag))
+    return any(len(along) > width and np.ptp(along) > width for along in meetings)
 
 
-@kernel
 def _is_seam(rim: np.ndarray, loose: np.ndarray, walls: np.ndarray, bare: np.ndarray, axis: complex) -> bool:
     """Whether two lines through a patch, square to the belt, meet hardly any bare belt from one side to the other."""
-    middle, along = rim.mean(), (rim * axis.conjugate()).real
-    inside = outside = 0
-    for share in (-0.2, 0.2):
-        for way in (-1j * axis, 1j * axis):
-            point = middle + share * (along.max() - along.min()) * axis + 0.5 + 0.5j
-            while axis != 0 and 0 <= point.real < loose.shape[1] and 0 <= point.imag < loose.shape[0]:
-                y, x = int(point.imag), int(point.real)
-                if walls[y, x]:
-                    break
-                inside, outside = inside + loose[y, x], outside + bare[y, x]
-                point += way
-    return outside < 0.35 * inside and inside > 3 * (along.max() - along.min())
+    if not axis:
+        return False
+    (height, width), length = loose.shape, np.ptp((rim * axis.conjugate()).real)
+    starts = rim.mean() + (0.5 + 0.5j) + length * axis * np.array([-0.2, 0.2])
+    rays = starts[:, None, None] + axis * QUARTERS[1::2, None] * np.arange(math.hypot(width, height))
+    at = rays.imag.clip(0, height - 1).astype(int), rays.real.clip(0, width - 1).astype(int)
+    is_before_wall = np.logical_and.accumulate(walls[at] == 0, axis=2)  # the picture's edge is one
+    inside, outside = (np.count_nonzero(marks[at] & is_before_wall) for marks in (loose, bare))
+    return bool(outside < 0.35 * inside and inside > 3 * length)

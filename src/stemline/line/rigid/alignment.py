@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from stemline.core import floats as v
+from stemline.core.arrays import read_only
 from stemline.core.compute import inlined, kernel, solve_symmetric
 from stemline.core.floats import LANES
 from stemline.line.rigid.probes import CONTRAST, FACTS, WEIGHT, XX, XY, YY, Probes, X, Y
@@ -31,7 +32,7 @@ def align(probes: Probes, scene: Pyramid, poses: np.ndarray, steps: int, hopeles
     levels = np.maximum(level_for(probes.pitch_px) + np.rint(np.log2(np.abs(poses[:, 1]))), 0)
     verdicts = np.empty((len(poses), 4, len(probes.blocks) * LANES), np.float32)
     for level in set(levels.tolist()):
-        view, rows = (scene[int(level)], 2.0**level), np.flatnonzero(levels == level)
+        view, rows = (read_only(scene[int(level)]), 2.0**level), np.flatnonzero(levels == level)
         _align_all(
             (probes.points, probes.blocks, float(probes.pitch_px)), view, poses, verdicts, rows, steps, float(hopeless)
         )

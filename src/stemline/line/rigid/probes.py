@@ -96,7 +96,7 @@ def place_probes(edges: Edges, centre: complex, side: int, spacing: float, most:
 
 @kernel
 def _spread_out(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int], radius: float) -> np.ndarray:
-    """The indices of the points that have no kept point before them within `radius`."""
+    """Which points have no kept point before them within `radius`."""
     taken, kept, reach = np.zeros(shape, np.bool_), np.zeros(len(rows), np.bool_), int(radius)
     for i in range(len(rows)):
         if not taken[rows[i], columns[i]]:
@@ -105,7 +105,7 @@ def _spread_out(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int], r
                 for column in range(max(columns[i] - reach, 0), min(columns[i] + reach + 1, shape[1])):
                     if (row - rows[i]) ** 2 + (column - columns[i]) ** 2 < radius**2:
                         taken[row, column] = True
-    return np.flatnonzero(kept)
+    return kept
 
 
 def _looks(image: np.ndarray, grids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -5,6 +5,7 @@ import math
 import cv2
 import numpy as np
 
+from stemline.core.arrays import read_only
 from stemline.core.compute import kernel
 from stemline.core.frame import as_grey, size_of
 
@@ -33,7 +34,7 @@ def level_for(step_px: float) -> int:
 def read(image: np.ndarray, places: np.ndarray) -> np.ndarray:
     """The image at an array of places x + i y."""
     values = np.empty((4, places.size), np.float32)
-    sample(image, np.array([places.real.ravel(), places.imag.ravel()], np.float32), 0j, 1 + 0j, values)
+    sample(read_only(image), np.array([places.real.ravel(), places.imag.ravel()], np.float32), 0j, 1 + 0j, values)
     return values[0].reshape(places.shape)
 
 

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from stemline.core.arrays import read_only
 from stemline.core.boxes import Box
 from stemline.core.compute import kernel
 from stemline.core.frame import size_of
@@ -39,7 +40,7 @@ class Scene:
     def __getitem__(self, mix: Mix) -> Pyramid:
         mix = mix if mix and self.has_colour else None
         if mix not in self._pyramids:
-            self._pyramids[mix] = Pyramid(_mixed(np.ascontiguousarray(self.image), mix) if mix else self.image)
+            self._pyramids[mix] = Pyramid(_mixed(self.image, mix) if mix else self.image)
         return self._pyramids[mix]
 
     @cached_property
@@ -51,9 +52,7 @@ class Scene:
 
 def _mixed(image: np.ndarray, mix: tuple[float, ...]) -> np.ndarray:
     grey = np.empty(image.shape[:2], np.uint8)
-    pixels = image.reshape(-1).view()
-    pixels.flags.writeable = False  # or a read-only image would be compiled for anew
-    mix_colours(pixels, np.rint(np.multiply(mix, 256)).astype(np.int32), grey.reshape(-1))
+    mix_colours(read_only(image).reshape(-1), np.rint(np.multiply(mix, 256)).astype(np.int32), grey.reshape(-1))
     return grey
 
 
