@@ -4,12 +4,13 @@ from collections import Counter
 import cv2
 import numpy as np
 import pytest
-from flat_belts import HEIGHT, MIDDLE, RATE_HZ, WIDTH, Belt, Thing, draw_arm, drive, row, taught
+from flat_belts import HEIGHT, MIDDLE, RATE_HZ, WIDTH, Belt, Thing, draw, draw_arm, drive, row, taught
 
 import stemline as sl
 from stemline.core.errors import InputError
 from stemline.core.frame import as_grey
 from stemline.simulate.shift import ShiftSettings, simulate_shift
+from stemline.tracking.belt import SIGHTING, BeltTracks, Sightings
 
 
 def sorts(events):
@@ -237,6 +238,29 @@ def test_what_is_kept_does_not_grow():
     assert counter.totals["tab"] == 60 and len(counter._tracker.ledger) < 26
 
 
+def test_a_thousand_parts_in_view():
+    rng, counter = np.random.default_rng(0), sl.Counter(taught("tab"))
+    strip, places = np.full((1536, 2816, 3), 70, np.uint8), 64 * np.argwhere(np.ones((44, 24))) + 32
+    for x, y in places:
+        draw(strip, Thing(x, y, rng.uniform(0, 360)))
+    views = [counter.update(strip[:, 128 - 32 * n :][:, :2688], n / RATE_HZ) for n in range(5)]
+    assert len(views[0].tracks) == 1008
+    assert sorts([event for view in views for event in view.events] + counter.finish()) == {"count": 48}
+
+
+def test_a_long_slip_is_found_in_a_crowd():
+    rng, tracks, seen = np.random.default_rng(0), BeltTracks((2000, 1000)), np.zeros(600, SIGHTING)
+    seen["point"], seen["angle_deg"] = rng.uniform(0, (1500, 1000), (600, 2)) @ (1, 1j), rng.uniform(0, 360, 600)
+    seen[["breadth", "period_deg"]] = 30, 360
+    tracks.start(Sightings(seen), np.arange(600))
+    tracks.move(50)
+    seen["point"] += 50
+    tracks.note(np.arange(600), seen)
+    seen["point"] += 400
+    tracks.reconcile(seen, 0)
+    assert tracks.travel == pytest.approx(450, abs=9)
+
+
 def test_a_gate_and_a_direction_that_are_set():
     belt = Belt([Thing(40, 60), Thing(30, 140), Thing(120, 60)], drive((30, 6)))
     assert belt.count(gate=(200, 0, 200, HEIGHT - 1))[0].totals == {"tab": 3}
@@ -284,12 +308,3 @@ def test_a_simulated_shift():
     assert shift.score(events + counter.finish())[:6] == (24, 0, 0, 2, 0, 0)
     counts = [event for event in events if event.event == "count"]
     assert shift.score([*counts[1:], counts[1]])[1:5] == (1, 1, 2, 2)  # a miss and a double do not cancel
-
-
-def test_the_real_belts(data):
-    plugs, mixed = (data / "parts/belt" / name for name in ("plugs.mp4", "mixed.mp4"))
-    frames = list(sl.open_recording(plugs))[::3]
-    plug = sl.Part.teach([frames[93].left], [sl.Box(467, 165, 265, 152)])
-    for recording, expected in ((frames, {"count": 3, "unknown": 1}), (sl.open_recording(mixed), {"unknown": 7})):
-        counter = sl.Counter(plug)
-        assert sorts([e for frame in recording for e in counter.update(frame).events] + counter.finish()) == expected

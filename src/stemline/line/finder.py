@@ -1,8 +1,8 @@
 """Looking for several kinds of part in one pass over an image."""
 
-import cmath
 import math
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from stemline.line.rigid.chance import MOST_SCORE
 from stemline.line.rigid.face import Face, Lot
 from stemline.line.rigid.scene import Scene
 from stemline.line.rigid.sightings import separate
+from stemline.tracking.points import pairs_within
 
 if TYPE_CHECKING:
     from stemline.line.part import Part
@@ -79,12 +80,12 @@ class Finder:
 
     def _find_again(self, part: "Part", image: np.ndarray, expected: list[Match]) -> Iterator[tuple[int, Match]]:
         search, (width, height) = self._settings(part), size_of(image)
-        poses = np.array([(complex(*m[:2]), cmath.rect(m.scale, -math.radians(m.angle_deg))) for m in expected])
+        poses = np.array([match.pose for match in expected])
         x, y = poses[:, 0].real.clip(0, width - 1), poses[:, 0].imag.clip(0, height - 1)
         for index in range(len(expected)) if part.family else ():
             scene = Scene.round(image, Box(x[index], y[index], 0, 0), 1.2 * self._reach_px)
             members = _members(part, scene, search, part.min_score)
-            yield from ((index, match) for match in members if self._is_one_thing(match, expected[index]))
+            yield from ((index, m) for m in members if math.dist(m[:2], expected[index][:2]) < self._room_px(m))
         scene = Scene.round(image, Box.from_xyxy(x.min(), y.min(), x.max(), y.max()), 1.2 * self._reach_px)
         for face in part.faces:
             rows, found = face.pattern.catch(
@@ -103,16 +104,19 @@ class Finder:
 
     def _unclaimed(self, members: list[Match], claimed: list[Match]) -> list[Match]:
         """The members of families that no rigid part, and no better member of another family, lies on."""
-        if len(self.parts) == 1:
+        if len(self.parts) == 1 or not members:
             return members
-        kept: list[Match] = []
-        for match in sorted(members, key=lambda match: -match.score):
-            if not any(other.part != match.part and self._is_one_thing(match, other) for other in claimed + kept):
-                kept.append(match)
-        return kept
+        ranked = claimed + sorted(members, key=lambda match: -match.score)
+        points, room = np.array([complex(*match[:2]) for match in ranked]), np.array([*map(self._room_px, ranked)])
+        kept = [True] * len(ranked)
+        for row, other in np.transpose(pairs_within(points, room, points)).tolist():
+            if row >= len(claimed) and other < row and kept[other] and ranked[other].part != ranked[row].part:
+                kept[row] = False
+        return list(compress(ranked, kept))[len(claimed) :]
 
-    def _is_one_thing(self, match: Match, other: Match) -> bool:
-        return math.dist(match[:2], other[:2]) < 0.5 * self._breadths_px[match.part] * match.scale
+    def _room_px(self, match: Match) -> float:
+        """Another match within this is of the same thing."""
+        return 0.5 * self._breadths_px[match.part] * match.scale
 
     def _checked(self, image: np.ndarray, region: Box | None, min_score: float | None) -> Box:
         check_image(image)

@@ -1,5 +1,6 @@
 """Where a part lies, and the poses in which it is looked for."""
 
+import cmath
 import math
 from typing import Any, NamedTuple
 
@@ -32,6 +33,11 @@ class Match(NamedTuple):
     scale: float
     score: float
     part: str
+
+    @property
+    def pose(self) -> tuple[complex, complex]:
+        """The part's point p = x + i y lies at pose[0] + pose[1] p."""
+        return complex(self.x_px, self.y_px), cmath.rect(self.scale, -math.radians(self.angle_deg))
 
     def place(self, points: np.ndarray) -> np.ndarray:
         """The image points of (N, 2) points that are given from the centre of the part as it was taught."""

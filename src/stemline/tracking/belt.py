@@ -3,7 +3,10 @@
 import numpy as np
 
 from stemline.core.boxes import clip_boxes
+from stemline.tracking.assignment import PairCosts
 from stemline.tracking.model import Prediction, TrackModel
+from stemline.tracking.overlaps import meeting_pairs
+from stemline.tracking.points import boxes_round, pairs_within
 from stemline.tracking.tracker import PLAIN_VIEW_SHARE
 
 # Points of the image are complex numbers, x + iy.
@@ -44,7 +47,9 @@ NEAR = 0.7  # breadths
 NUDGED = 2.0
 SAME_PLACE = 0.35
 DRIFT = 0.12  # of the travel: perspective, and the height of a part, make it run faster or slower than the belt
+MOST_DRIFT = 0.5  # breadths
 SAME_ANGLE_DEG = 15
+MOST_SLIPS = 200
 MOVED = 0.2
 REMEMBERED_VIEWS = 4
 
@@ -89,22 +94,28 @@ class BeltTracks(TrackModel):
         shown = self.table["shown"] * (self.outside_px(points) < -reach)
         return Prediction(np.arange(len(points)), clip_boxes(xyxy, self.size), shown)
 
-    def cost(self, prediction: Prediction, detections: Sightings) -> np.ndarray:
+    def cost(self, prediction: Prediction, detections: Sightings) -> PairCosts:
         """In breadths. A part whose place is bare may have been nudged, or held back while the belt slid under it."""
-        tracks, seen = self.table[:, None], detections.rows[None]
+        table, points = self.table, self.points()
+        ways = boxes_round(np.where(table["unseen"], points, table["point"]), points, NUDGED * table["breadth"])
+        places = detections.rows["point"]
+        rows, columns = meeting_pairs(
+            ways, boxes_round(places, places, (NEAR + MOST_DRIFT) * detections.rows["breadth"])
+        )
+        tracks, seen = table.take(rows), detections.rows.take(columns)
         carried, offset = self.travel - tracks["travel"], seen["point"] - tracks["point"]
         vague = tracks["vague"] | seen["vague"]
         breadth = np.where(vague, np.maximum(tracks["breadth"], seen["breadth"]), tracks["breadth"])
         distance = np.abs(offset - carried) / breadth
         twin = _twins(tracks, seen)
-        near = distance < NEAR + np.minimum(DRIFT * np.abs(carried) / breadth, 0.5) * (twin | vague)
+        near = distance < NEAR + np.minimum(DRIFT * np.abs(carried) / breadth, MOST_DRIFT) * (twin | vague)
         near &= ~seen["vague"] | (np.abs(np.log(seen["breadth"] / tracks["breadth"])) < 0.7)
-        bare = (prediction.visible_share[:, None] >= PLAIN_VIEW_SHARE) & (tracks["missed"] < 2)
+        bare = (prediction.visible_share[rows] >= PLAIN_VIEW_SHARE) & (tracks["missed"] < 2)
         nudged = bare & ~vague & (tracks["class_id"] == seen["class_id"]) & (distance < NUDGED)
         cost = np.where(near, distance + 0.3 * ~twin, np.where(nudged, 1.5 + distance / 2, np.inf))
         slid = np.clip((offset * carried.conj()).real / (np.abs(carried) ** 2 + 1e-9), 0, 1) * carried
         held = twin & (tracks["unseen"] == 0) & (np.abs(offset - slid) < MOVED * breadth)
-        return np.where(held, np.minimum(cost, 1.4), cost)
+        return PairCosts(rows, columns, np.where(held, np.minimum(cost, 1.4), cost))
 
     def reconcile(self, seen: np.ndarray, leeway_px: float) -> None:
         """Where the matched things in a picture contradict the travel, they are right.
@@ -115,32 +126,37 @@ class BeltTracks(TrackModel):
             self.travel += self._slip(seen, leeway_px)
             return
         table = self.table
-        twins, offset = _twins(table[:, None], seen[None]), seen["point"] - table["point"][:, None]
-        carried, room = (self.travel - table["travel"])[:, None], 0.1 * table["breadth"][:, None]
-        stayed = twins & (np.abs(offset) < room) & (np.abs(carried) > 2 * room)
-        rode = twins & (np.abs(offset - carried) < room + DRIFT * np.abs(carried)) & (np.abs(carried) > 2 * room)
+        carried, room = self.travel - table["travel"], 0.1 * table["breadth"]
+        has_gone = np.abs(carried) > 2 * room
+        stayed = has_gone & _twins_within(table, table["point"], room, seen).astype(bool)
+        rode = has_gone & _twins_within(table, self.points(), room + DRIFT * np.abs(carried), seen).astype(bool)
         if stayed.any() and not rode.any():
             matched = ~table["vague"]
             table["travel"][matched] = table["first_travel"][matched] = self.travel
             table["origin"][matched] = table["first_point"][matched] = table["point"][matched]
-            table["lagged"] |= stayed.any(axis=1)
+            table["lagged"] |= stayed
 
     def _slip(self, seen: np.ndarray, leeway_px: float) -> complex:
         """What to add to the travel so that the most parts lie where they are seen. Within the leeway, one will do."""
         table, points = self.table, self.points()
-        rows, columns = np.nonzero(_twins(table[:, None], seen[None]) & (table["missed"] < 2)[:, None])
-        errors, room = seen["point"][columns] - points[rows], 0.3 * table["breadth"][rows]
-        fitting = np.count_nonzero(np.abs(errors) < room)
+        fitting = _twins_within(table, points, 0.3 * table["breadth"], seen)[table["missed"] < 2].sum()
         expected = np.count_nonzero(
             (self.outside_px(points) < -table["reach"]) & ~table["vague"] & (table["missed"] < 2)
         )
         if 2 * fitting >= min(len(seen), len(seen) if leeway_px else expected):
             return 0j
+        rows, columns = np.nonzero(_twins(table[:, None], seen[None]) & (table["missed"] < 2)[:, None])
+        errors, room = seen["point"][columns] - points[rows], 0.3 * table["breadth"][rows]
         run = (table["point"] - table["first_point"])[rows]
-        along = np.abs((errors * run.conj()).imag) <= (room + 0.05 * np.abs(errors)) * np.abs(run)
-        offered = errors[along & table["rides"][rows] & (np.abs(errors) < max(0.5 * max(self.size), leeway_px))]
-        offered = offered[np.argsort(np.abs(offered), kind="stable")[:200]]
-        votes = (np.abs(offered[:, None] - errors) < room).sum(axis=1)
+        aside, lane = np.abs((errors * run.conj()).imag), (room + 0.05 * np.abs(errors)) * np.abs(run)
+        reach_px = max(0.5 * max(self.size), leeway_px)
+        offered = errors[(aside <= lane) & table["rides"][rows] & (np.abs(errors) < reach_px)]
+        offered = offered[np.argsort(np.abs(offered), kind="stable")]
+        if len(offered) > MOST_SLIPS:  # one for each place, or a crowd's would all be short
+            places = np.round(offered / room.min())
+            offered = offered[np.sort(np.unique(places, return_index=True)[1])]
+        errors, room = errors[aside <= 3 * lane], room[aside <= 3 * lane]
+        votes = np.array([np.count_nonzero(np.abs(errors - one) < room) for one in offered], int)
         votes -= np.abs(offered) > leeway_px
         convincing = votes.max(initial=0) > max(2 * fitting, (len(seen) - 1) // 2)
         return complex(offered[votes.argmax()]) if convincing else 0j
@@ -187,8 +203,8 @@ class BeltTracks(TrackModel):
         """A track that was not seen, and lies where a matched thing is seen, is of that thing."""
         table, points = self.table, self.points()
         seen, unseen = np.flatnonzero((table["unseen"] == 0) & ~table["vague"]), np.flatnonzero(table["unseen"])
-        apart = np.abs(points[unseen, None] - points[seen]) / table["breadth"][seen]
-        pairs = {int(unseen[row]): int(seen[column]) for row, column in np.argwhere(apart < SAME_PLACE)}
+        rows, columns = pairs_within(points[seen], SAME_PLACE * table["breadth"][seen], points[unseen])
+        pairs = dict(sorted(zip(unseen[columns].tolist(), seen[rows].tolist(), strict=True)))
         for double, kept in pairs.items():
             if table["told"][kept] < 0 and (table["told"][double] >= 0 or np.isnan(table["origin"][kept])):
                 for name in ("origin", "side", "told"):
@@ -199,6 +215,12 @@ class BeltTracks(TrackModel):
         table = self.table
         fleeting = table["vague"] & ~table["rides"] & ((table["missed"] > 3) | (table["unseen"] > 16))
         return fleeting | (self.outside_px(self.points()) > REMEMBERED_VIEWS * max(self.size))
+
+
+def _twins_within(table: np.ndarray, points: np.ndarray, room: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """For each track, how many things of its kind and angle are seen within `room` of a point."""
+    rows, columns = pairs_within(points, room, seen["point"])
+    return np.bincount(rows[_twins(table.take(rows), seen.take(columns))], minlength=len(table))
 
 
 def _twins(tracks: np.ndarray, seen: np.ndarray) -> np.ndarray:
