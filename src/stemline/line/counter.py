@@ -12,6 +12,7 @@ from stemline.line.counting.cover import Cover
 from stemline.line.counting.doubts import Doubts
 from stemline.line.counting.gate import HEADINGS, Gate, check_gate, length_px
 from stemline.line.counting.kinds import Kinds
+from stemline.line.counting.looks import Looks
 from stemline.line.counting.memory import Memory
 from stemline.line.counting.tally import Tally
 from stemline.line.events import CountSettings, CountView, Event, PartTrack, Segment
@@ -38,6 +39,7 @@ class Counter:
         self.settings = settings = settings or CountSettings()
         self._finder = Finder([parts] if isinstance(parts, Part) else parts)
         self._kinds = Kinds(self._finder.parts)
+        self._looks = Looks(self._kinds)
         self._memory = Memory.read(memory)
         self._heading = HEADINGS[settings.direction] if settings.direction else 0j  # forward along the belt
         self._motion = BeltMotion(self._kinds.breadth_px, self._heading, settings.speed_px_s)
@@ -192,6 +194,8 @@ class Counter:
         riding = tracks.table["rides"] & (tracks.table["missed"] == 0) & (tracks.outside_px(tracks.points()) < 0)
         self._motion.vouch(self._discs(riding & (tracks.table["unseen"] == 0)), cover.intruders)
         self._load = int(riding.sum())
+        if self._looks.learn(frame.left, tracks.table, seen):
+            self._finder = Finder(self._looks.parts)
         self._keyframe_s, self._keyframe_travel = frame.time_s, tracks.travel
 
     def _check_at_gate(self, image: np.ndarray) -> None:

@@ -17,6 +17,7 @@ from stemline.line.family import Family
 from stemline.line.finder import Finder
 from stemline.line.match import Match, SearchSettings
 from stemline.line.rigid.face import SIZE_TOLERANCE, Face
+from stemline.line.rigid.lamp import is_like_belt
 from stemline.line.rigid.teaching import teach_faces
 
 FAMILY_INSIDE_SHARE = 5 / 6
@@ -69,6 +70,11 @@ class Part:
     def symmetry(self) -> int:
         """How many times a turn it looks the same, or 0 if it is round."""
         return self.faces[0].symmetry.folds if self.faces else 1
+
+    @cached_property
+    def depends_on_lamp(self) -> bool:
+        """Whether it was taught at one angle and shows only by its shading, which changes as it turns under a lamp."""
+        return len(self.faces) == 1 and self.symmetry > 0 and is_like_belt(self.faces[0])
 
     @cached_property
     def outline(self) -> np.ndarray:

@@ -82,10 +82,12 @@ def describe_part(part: Part) -> list[str]:
     scale = "at the taught size" if low == high == 1 else f"at {low:g} to {high:g} times the taught size"
     faces = f"rigid, with {len(part.faces)} faces" if len(part.faces) > 1 else "rigid"
     symmetry = {0: "round, so it has no angle", 1: "none"}.get(part.symmetry)
+    advice = "light      about as bright as its belt: under a lamp to one side, teach it at three angles"
     return [
         f"size       {size_text(part.size_px)} px",
         f"kind       {'a family: the examples are alike, but not the same' if part.family else faces}",
         f"symmetry   {symmetry or f'looks the same every {360 / part.symmetry:.4g} degrees'}",
         f"threshold  a match needs a score of {part.min_score:.2f}",
         f"search     {turn}, {scale}",
+        *[advice] * (turn_deg > 45 and part.depends_on_lamp),
     ]

@@ -29,7 +29,7 @@ MOST_SLENDER = 5  # a longer part is looked at as coarsely as one that is this m
 
 
 @dataclass
-class _Lesson:
+class Lesson:
     """A face, the score that it needs, and how well each of its probes agreed in each further example."""
 
     face: Face
@@ -37,12 +37,12 @@ class _Lesson:
     agreements: list[np.ndarray] = field(default_factory=list)
 
     @staticmethod
-    def of(face: Face) -> "_Lesson":
+    def of(face: Face) -> "Lesson":
         face = replace(face, symmetry=Symmetry.of(face.pattern), rivals=())
         min_score = chance.needed_score(face)
         # Where a gear's holes fall between its teeth is too fine a thing to tell its two sides by.
         is_gear = face.pattern.tooth and face.symmetry.folds == 1
-        return _Lesson(face if is_gear else replace(face, rivals=mirror_images(face.pattern, min_score)), min_score)
+        return Lesson(face if is_gear else replace(face, rivals=mirror_images(face.pattern, min_score)), min_score)
 
     def takes(self, example: Example, search: SearchSettings) -> bool:
         """Whether the example shows this face well enough to be found by it."""
@@ -54,7 +54,7 @@ class _Lesson:
         self.agreements += list(lot.found.verdicts[rows[:1], AGREEMENT])
         return len(rows) > 0
 
-    def reviewed(self) -> "_Lesson":
+    def reviewed(self) -> "Lesson":
         """Edges that other examples lack, such as a shadow or a scratch, count for less."""
         if not self.agreements:
             return self
@@ -67,9 +67,9 @@ class _Lesson:
         by_label = np.ones(nearest.max() + 1)
         by_label[nearest[probed]] = reliability
         trust = np.ceil(pattern.picture.trust * by_label[nearest]).astype(np.uint8)
-        return _Lesson.of(replace(self.face, pattern=Pattern(replace(pattern.picture, trust=trust), pattern.side_px)))
+        return Lesson.of(replace(self.face, pattern=Pattern(replace(pattern.picture, trust=trust), pattern.side_px)))
 
-    def warned(self, negatives: Sequence[np.ndarray], search: SearchSettings) -> "_Lesson":
+    def warned(self, negatives: Sequence[np.ndarray], search: SearchSettings) -> "Lesson":
         """What comes near to passing in the negatives becomes a rival. Once there are enough, the score rises."""
         face, min_score = self.face, self.min_score
         for number, negative in enumerate(negatives, 1):
@@ -89,14 +89,14 @@ class _Lesson:
                         f"Negative example {number} shows something at {x:g},{y:g} that cannot be told from the part. "
                         "If it is the part, leave that picture out. If not, light them so that they differ."
                     )
-        return _Lesson(face, min_score)
+        return Lesson(face, min_score)
 
 
 def teach_faces(
     examples: Sequence[Example], negatives: Sequence[np.ndarray], search: SearchSettings
 ) -> tuple[tuple[Face, ...], float] | None:
     """The faces and the score that they need, or None if the examples differ too much to show one rigid part."""
-    lessons: list[_Lesson] = []
+    lessons: list[Lesson] = []
     most_faces = MOST_FACES if len(examples) < FAMILY_EXAMPLES else min(len(examples) // EXAMPLES_A_FACE, MOST_FACES)
     for index in np.unique(np.linspace(0, len(examples) - 1, MOST_EXAMPLES).round().astype(int)).tolist():
         if any(lesson.takes(examples[index], search) for lesson in lessons):
@@ -104,7 +104,7 @@ def teach_faces(
         if len(lessons) == most_faces:
             return None
         try:
-            lessons.append(_Lesson.of(_bare_face(examples[index])))
+            lessons.append(Lesson.of(_bare_face(examples[index])))
         except InputError as error:
             if len(examples) >= FAMILY_EXAMPLES and lessons:
                 continue  # a stray box among many
