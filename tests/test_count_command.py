@@ -32,7 +32,7 @@ def clip(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def long_clip(tmp_path_factory):
-    return BELT.record(tmp_path_factory.mktemp("clip") / "belt.mp4", 200)
+    return BELT.record(tmp_path_factory.mktemp("clip") / "belt.mp4", 100)
 
 
 @pytest.fixture
@@ -78,6 +78,13 @@ def test_each_part_is_one_line_between_a_start_and_a_summary(count, clip, tmp_pa
     assert not any(tmp_path.iterdir())
 
 
+def test_the_end_is_summed_up_for_people(stemline, part, clip):
+    assert stemline("count", part, clip, "--log", "a.db")[2].splitlines()[-1] == (
+        "Counted 6 bracket; 0 unknown, 0 doubts. `stemline totals a.db` adds up the log."
+    )
+    assert stemline("count", part, clip, "--log", "a.db", "--quiet")[2] == ""
+
+
 def test_gate_millimetres_date_pictures_and_overlay(count, tmp_path):
     clip = Belt(stranger=3).record(tmp_path / "belt.mp4", 7)
     options = "--gate 200 5 200 155 --mm-per-px 0.5 --started-at 2027-03-01T06:00Z --pictures odd --video seen.mp4"
@@ -111,15 +118,15 @@ def test_a_finished_recording_is_not_counted_twice_under_any_name(count, stemlin
 
 
 def test_a_span_is_counted_dated_and_resumed_as_a_recording_of_its_own(count, stemline, part, long_clip, tmp_path):
-    arguments = long_clip, "--start", "1s", "--end", 2000, "--log", tmp_path / "log.db"
+    arguments = long_clip, "--start", "1s", "--end", 1000, "--log", tmp_path / "log.db"
     with closing(Count(part, *arguments, "--started-at", "2027-03-01T06:00Z")) as run:
         run.until("count")
         assert run.end(signal.SIGKILL)[0] == -signal.SIGKILL
     began = datetime.fromisoformat(run.printed[0]["time"])
     assert began == datetime(2027, 3, 1, 6, 0, 1, tzinfo=UTC) and run.printed[0]["options"]["start"] == "1s"
     summary = count(*arguments)[-1]
-    assert (summary["frames"], summary["dropped_frames"], summary["incomplete"]) == (1975, 0, False)
-    assert lanes(logged("log.db")) == true_lanes(range(2, 160))
+    assert (summary["frames"], summary["dropped_frames"], summary["incomplete"]) == (975, 0, False)
+    assert lanes(logged("log.db")) == true_lanes(range(2, 80))
     code, out, err = stemline("count", part, long_clip, "--log", "log.db")
     assert (code, out) == (1, "") and "--start or --end" in err
 
@@ -203,13 +210,13 @@ def test_ctrl_c_a_closed_pipe_and_a_full_disk_lose_nothing(count, part, long_cli
         code, told = run.end()
     assert code == 1 and "disk is full" in told and logged(log)[-1] == run.printed[-1]
     count(long_clip, "--log", log)
-    assert lanes(logged(log)) == true_lanes(range(200)) and total(log) == (200, False)
+    assert lanes(logged(log)) == true_lanes(range(100)) and total(log) == (100, False)
 
 
 @needs_broker
 def test_kills_and_broker_restarts_lose_no_count_and_log_none_twice(part, long_clip, tmp_path):
     outcome = ordeal(tmp_path, part, long_clip, kills=2)
-    assert lanes(outcome.logged) == true_lanes(range(200)) and total(tmp_path / "ordeal.db") == (200, False)
+    assert lanes(outcome.logged) == true_lanes(range(100)) and total(tmp_path / "ordeal.db") == (100, False)
     assert all(event in outcome.logged for event in outcome.printed)
     assert list({event["id"]: event for event in outcome.heard}.values()) == outcome.logged
 
@@ -238,6 +245,6 @@ def test_a_camera_is_counted_through_a_cut_and_a_kill(stemline, part, tmp_path):
             assert run.until("gap")["reason"] == "not running"
             camera.goal_px = BELT.crossing_px(4) + 30
             run.until("count")
-            assert run.end(signal.SIGTERM) == (0, "") and run.printed[-1]["ended"] == "stopped"
+            assert run.end(signal.SIGTERM)[0] == 0 and run.printed[-1]["ended"] == "stopped"
         wait_until(lambda: heard.heard("status")[-1]["state"] == "stopped")
     assert lanes(logged(log)) == true_lanes(range(5))

@@ -195,6 +195,11 @@ def test_what_is_nearly_the_part_is_left_out_with_a_note(stemline):
     assert (code, out, "3 things like 'bracket' at 1.10 times its size" in error) == (0, "", True)
 
 
+def test_a_photo_without_a_box_and_a_search_without_a_match_get_a_hint(stemline):
+    assert "All of one.png was taken for the part" in stemline("teach", "one.png", "--out", "a")[1]
+    assert ["--min-score" in stemline("locate", "a", name)[2] for name in ("empty.png", "one.png")] == [True, False]
+
+
 def test_several_kinds_get_a_line_each_a_summary_and_an_overlay(stemline, tmp_path):
     code, out, error = stemline("locate", "bracket.part", "hook.part", "mixed.png", "empty.png", "--out", "o")
     assert (code, sorted(json.loads(line)["part"] for line in out.splitlines())) == (0, ["bracket", "bracket", "hook"])
@@ -248,6 +253,7 @@ def test_a_part_is_replaced_only_when_asked_and_only_by_a_good_one(stemline, tmp
         ("teach gone.png --out a", "does not exist"),
         ("teach hook.part --out a", "not an image"),
         ("teach belt.mp4 --out a", "--box"),
+        ("teach belt.mp4 --box 1,1,50,50 --out a", "belt.mp4, frame 0: The part is too plain"),
         ("teach belt.mp4 --frame 2 --out a", "--box"),
         ("teach belt.mp4 --frame 4 --box 1,1,50,50 --out a", "ends before frame 4, at frame 3"),
         ("teach belt.mp4 --frame 1 --frame 2 --box 1,1,50,50 --out a", "2 --frame and 1 --box"),

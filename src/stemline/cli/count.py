@@ -1,4 +1,5 @@
 import math
+import sys
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -11,8 +12,9 @@ from stemline.cli.clock import parse_moment
 from stemline.cli.options import settings_in_use
 from stemline.cli.parts import Chessboard, MmPerPx, SquareMm, plane_of
 from stemline.cli.spans import End, Start, Topics
-from stemline.cli.terminal import INTERRUPTED, Stdout, complain, progress, stop_requests
+from stemline.cli.terminal import INTERRUPTED, Stdout, complain, manner, progress, stop_requests
 from stemline.core.errors import InputError
+from stemline.views.words import counted
 
 Parser = BoxParser
 
@@ -124,4 +126,14 @@ def count(
         ended = job.run(goes_on, stop.is_set)
     if ended == "interrupted" and (stop.is_set() or log or video):
         complain("warning", f"Stopped before the recording's end.{' The same command goes on from here.' * bool(log)}")
+    if not manner.quiet:
+        print(_summary(job.tally, video, log), file=sys.stderr)
     raise typer.Exit(INTERRUPTED if ended == "interrupted" and stop.is_set() else int(job.has_failed))
+
+
+def _summary(tally: dict[str, Any], video: Path | None, log: Path | None) -> str:
+    totals = ", ".join(f"{total:,} {name}" for name, total in tally["totals"].items())
+    text = f"Counted {totals}; {tally['unknowns']:,} unknown, {counted(tally['doubts'], 'doubt')}."
+    return (
+        text + f" The overlay is in {video}." * bool(video) + f" `stemline totals {log}` adds up the log." * bool(log)
+    )

@@ -37,9 +37,9 @@ def locate(
     from stemline.io.images import SUFFIXES
     from stemline.io.parts import load_part, part_version
     from stemline.jobs.locating import Query, impostor_notes, locate_parts
-    from stemline.jobs.teaching import counted
     from stemline.line.finder import Finder
     from stemline.line.match import SearchSettings
+    from stemline.views.words import counted
 
     if min_score is not None and not 0 < min_score <= 1:
         raise InputError(f"--min-score must be above 0 and at most 1, not {min_score:g}.")
@@ -64,6 +64,8 @@ def locate(
             searched += 1
     for note in impostor_notes(impostors, finder.parts):
         complain("note", note)
+    if searched and not (found.total() or impostors):
+        complain("note", "A missed part may be another size (--min-scale, --max-scale) or score less (--min-score).")
     if searched and not manner.quiet:
         totals = ", ".join(f"{number} {name}" for name, number in found.items())
         faults = f" {counted(failed, 'other')} could not be searched." if failed else ""

@@ -13,7 +13,6 @@ from typing import Any
 
 from stemline.core.errors import InputError
 from stemline.io.count_log import TALLIED, Stretch, is_in_use, read_stretches, reading
-from stemline.io.tables import as_cell
 
 FORMAT_VERSION = 1
 COLUMNS = ("period", "from", "to", "part", "count", "doubtful", "unknown", "missed_s", "incomplete", "reason")
@@ -85,6 +84,8 @@ def totals_in(
 
 
 def as_csv(rows: Sequence[dict[str, Any]]) -> str:
+    from stemline.io.tables import as_cell  # with NumPy, which nothing else here needs
+
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows([COLUMNS, *(map(as_cell, row.values()) for row in rows)])
     return text.getvalue()

@@ -1,11 +1,13 @@
 """What a part is taught from: boxes in images or in a frame, crops, label sets, masks, and what is not the part."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from itertools import cycle
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,12 +16,13 @@ from stemline.core.errors import InputError
 from stemline.core.frame import size_of
 from stemline.io.files import require
 from stemline.io.images import SUFFIXES, decode_image, find_images, read_image, read_opacity
-from stemline.io.labels import masks
-from stemline.io.labels.reading import NoLabels, open_labels
-from stemline.io.labels.sets import LabelSet, Photo
-from stemline.io.recordings import VIDEO_SUFFIXES, open_camera
-from stemline.io.sources import Warn
+from stemline.io.suffixes import VIDEO_SUFFIXES
 from stemline.line.examples import LEAST_AREA_PX, LEAST_SIDE_PX
+
+# The readers of label sets and of videos are slow to load, and are imported where they are used.
+if TYPE_CHECKING:
+    from stemline.io.labels.sets import LabelSet, Photo
+    from stemline.io.sources import Warn
 
 MOST_PICTURES, MOST_MEGAPIXELS = 5000, 1000  # of the part, and of what is not the part
 SET_MEGAPIXELS = 500
@@ -73,7 +76,7 @@ def read_boxed(paths: Sequence[Path], frames: Sequence[int], boxes: Sequence[Box
             pictures[path, frame] = _read_frame(path, frame, warn)
             allowance.admit(pictures[path, frame][0])
         image, mask = pictures[path, frame]
-        examples.append(Example(str(path), image, box, mask))
+        examples.append(Example(str(path) if is_image(path) else f"{path}, frame {frame}", image, box, mask))
     return examples
 
 
@@ -92,7 +95,10 @@ def read_unboxed(paths: Sequence[Path], kind: str | None, warn: Warn) -> tuple[l
                 continue
         for file in find_images([path]):
             if _is_video(file):
-                raise InputError(f"{file} is a video. Say where the part is, with --frame N --box X,Y,W,H.")
+                raise InputError(
+                    f"{file} is a video. Say where the part is, with --frame N --box X,Y,W,H, "
+                    "or drag a box round it on the live page: `stemline count NEW.part VIDEO --serve`."
+                )
             image, mask = _read_cutout(file)
             examples.append(Example(str(file), allowance.admit(image), Box(0, 0, *size_of(image)), mask))
     if kind is not None and not has_labels:
@@ -121,15 +127,21 @@ def _negative(path: Path) -> Negative:
     return Negative(str(path), read_image(path, LEAST_SIDE_PX))
 
 
+def is_image(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES and not path.is_dir()
+
+
 def _is_video(path: Path) -> bool:
     return path.suffix.lower() in VIDEO_SUFFIXES
 
 
 def _read_frame(path: Path, frame: int, warn: Warn) -> tuple[np.ndarray, np.ndarray | None]:
-    if require(path).suffix.lower() in SUFFIXES and not path.is_dir():
+    if is_image(require(path)):
         if frame:
             raise InputError(f"{path} is a single image, and has no frame {frame}. Leave --frame out.")
         return _read_cutout(path)
+    from stemline.io.recordings import open_camera
+
     source = open_camera(path)
     if not source.count or frame < source.count:
         with closing(source.pictures(warn, frame)) as pictures:
@@ -141,6 +153,8 @@ def _read_frame(path: Path, frame: int, warn: Warn) -> tuple[np.ndarray, np.ndar
 
 def _some_frames(path: Path, warn: Warn) -> list[Negative]:
     """Spread over a video whose length need not be known."""
+    from stemline.io.recordings import open_camera
+
     frames, step = [], 1
     for number, (_, image) in enumerate(open_camera(path).pictures(warn)):
         if number % step == 0:
@@ -166,6 +180,8 @@ def _labels_at(path: Path, stack: ExitStack) -> LabelSet | None:
     """None for an image, and for a folder of images alone."""
     if not path.is_dir() and path.suffix.lower() not in LABEL_INDEXES:
         return None
+    from stemline.io.labels.reading import NoLabels, open_labels
+
     try:
         return stack.enter_context(open_labels(path, may_be_empty=True))
     except NoLabels:
@@ -190,6 +206,8 @@ def _marked(path: Path, labels: LabelSet, kind: str | None) -> list[tuple[Photo,
 
 
 def _things(photo: Photo, labels: LabelSet) -> list[tuple[str, Box, np.ndarray | None, bool]]:
+    from stemline.io.labels import masks
+
     if labels.kind == masks.KIND:
         regions = masks.regions(Path(str(photo.key)), labels.class_names)
         return [(name or "part", box, mask, False) for name, box, mask in regions]

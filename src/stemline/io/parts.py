@@ -50,7 +50,7 @@ def load_part(path: str | PathLike[str]) -> Part:
     path = Path(path)
     version = part_version(require_file(path, LARGEST_FILE_MB))
     if version is None:
-        raise InputError(f"{path} is not a part file. Make one with `stemline teach`, and name it before the images.")
+        raise InputError(f"{path} is not a part file. Make one with `stemline teach`, and name the parts first.")
     if version > FORMAT_VERSION:
         raise InputError(f"{path} was written by a newer stemline (part format {version}). Upgrade to read it.")
     try:

@@ -15,6 +15,7 @@ from stemline.io.picture_folder import NAME
 from stemline.views.report.bars import Series, bar_chart
 from stemline.views.report.page import column, discreet, last_name, write_page
 from stemline.views.report.photos import within_budget
+from stemline.views.words import counted
 
 HOUR_S, DAY_S = 3600, 86400
 MOST_DAYS_BY_HOUR, MOST_BARS, MOST_TICKS, COLOURS = 7, 500, 9, 7
@@ -104,7 +105,7 @@ def _faults(history: History, missed_s: float) -> Iterator[str]:
     if history.gaps:
         yield f"For {_duration(missed_s)} there were no pictures. What passed meanwhile was not counted."
     if doubts := len(history.doubts_unix_s):
-        yield f"The counter raised {doubts:,} doubt{'s' * (doubts > 1)}, after which the count may be wrong."
+        yield f"The counter raised {counted(doubts, 'doubt')}, after which the count may be wrong."
     if any("cut off" in row["reason"] for row in history.rows):
         yield "A run was cut off before its end."
 

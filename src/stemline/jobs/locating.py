@@ -13,14 +13,14 @@ from stemline.core.frame import size_of
 from stemline.io.background import read_ahead
 from stemline.io.files import results_folder
 from stemline.io.images import SUFFIXES, distinct_stems, find_images, read_image, write_image
-from stemline.io.recordings import VIDEO_SUFFIXES
-from stemline.jobs.teaching import counted
+from stemline.io.suffixes import VIDEO_SUFFIXES
 from stemline.line.finder import Finder
 from stemline.line.match import Match
 from stemline.line.part import Part
 from stemline.line.plane import Plane
-from stemline.line.rigid.face import SIZE_TOLERANCE
+from stemline.line.rigid.face import has_its_size
 from stemline.views.parts import draw_matches
+from stemline.views.words import counted
 
 # Each is tried, and reported if it cannot be read: to pass over a photo would lower the count in silence.
 RARER_SUFFIXES = {".avif", ".gif", ".heic", ".heif", ".jfif", ".jp2"}
@@ -70,8 +70,7 @@ def locate_parts(
 def impostor_notes(impostors: Sequence[Match], parts: Sequence[Part]) -> Iterator[str]:
     for part in parts:
         scales = [impostor.scale for impostor in impostors if impostor.part == part.name]
-        low, high = part.search.min_scale / (1 + SIZE_TOLERANCE), part.search.max_scale * (1 + SIZE_TOLERANCE)
-        if sizes := sorted(scale for scale in scales if not low <= scale <= high):
+        if sizes := sorted(scale for scale in scales if not has_its_size(scale, part.search)):
             span = " to ".join(dict.fromkeys(f"{size:.2f}" for size in (sizes[0], sizes[-1])))
             yield (
                 f"Left out {counted(len(sizes), 'thing')} like {part.name!r} at {span} times its size. "

@@ -1,7 +1,7 @@
 """From a user's pictures to a part file."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import chain
@@ -12,17 +12,17 @@ import numpy as np
 
 from stemline.core.boxes import Box
 from stemline.core.errors import InputError, OutputError
-from stemline.core.frame import as_grey
+from stemline.core.frame import as_grey, size_of
 from stemline.io.files import check_result_file, result_file
 from stemline.io.images import SUFFIXES, write_image
-from stemline.io.part_examples import Example, read_boxed, read_negatives, read_unboxed, with_masks
+from stemline.io.part_examples import Example, is_image, read_boxed, read_negatives, read_unboxed, with_masks
 from stemline.io.parts import save_part
-from stemline.io.recordings import VIDEO_SUFFIXES
-from stemline.io.sources import Warn
+from stemline.io.suffixes import VIDEO_SUFFIXES
 from stemline.line.examples import checked_examples
 from stemline.line.match import SearchSettings
 from stemline.line.part import Part
 from stemline.views.parts import describe_part, draw_part
+from stemline.views.words import counted
 
 CLEAR_CONTRAST = 18  # grey levels
 
@@ -40,7 +40,13 @@ class Lesson:
 
 
 def teach_part(
-    lesson: Lesson, name: str, search: SearchSettings, out: Path, picture: Path | None, overwrite: bool, warn: Warn
+    lesson: Lesson,
+    name: str,
+    search: SearchSettings,
+    out: Path,
+    picture: Path | None,
+    overwrite: bool,
+    warn: Callable[[str], None],
 ) -> list[str]:
     """Gives what was learnt, in words."""
     _check_outputs(lesson, out, picture, overwrite)
@@ -65,13 +71,20 @@ def teach_part(
     try:
         part = Part.teach(images, boxes, masks, [image for _, image in negatives], name, search)
     except InputError as error:
-        raise InputError(_named(str(error), places, [place for place, _ in negatives])) from None
+        message = _named(str(error), places, [place for place, _ in negatives])
+        if len(examples) == 1 and lesson.boxes and not lesson.frames and not is_image(lesson.sources[0]):
+            message = f"{places[0]}: {message} If the part is in another frame, give --frame N."
+        raise InputError(message) from None
     with ExitStack() as stack:
         if picture:
             write_image(stack.enter_context(result_file(picture, overwrite)), draw_part(part))
         save_part(part, out, overwrite)
     others = f" and {counted(len(negatives), 'picture')} of what it is not" if negatives else ""
-    return [f"Taught {name!r} from {counted(len(examples), 'example')}{others}.", *describe_part(part)]
+    taught = f"Taught {name!r} from {counted(len(examples), 'example')}{others}."
+    place, image, box, mask = examples[0]
+    if len(examples) == 1 and not lesson.boxes and mask is None and box[2:] == size_of(image):
+        taught += f" All of {place} was taken for the part. If that is too much, give --box X,Y,W,H."
+    return [taught, *describe_part(part)]
 
 
 def _named(message: str, examples: Sequence[str], negatives: Sequence[str]) -> str:
@@ -94,10 +107,6 @@ def _on_belts(example: Example) -> list[Example]:
     rim = np.median(grey[mask & (cv2.erode(mask.astype(np.uint8), np.ones((7, 7), np.uint8)) == 0)])
     belts = [level for level in ((0, 255) if rim > 128 else (255, 0)) if abs(level - rim) > CLEAR_CONTRAST]
     return [Example(place, np.where(mask.T, image.T, np.uint8(level)).T.copy(), box, mask) for level in belts]
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
 
 
 def _check_outputs(lesson: Lesson, out: Path, picture: Path | None, overwrite: bool) -> None:

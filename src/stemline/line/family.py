@@ -18,7 +18,6 @@ from stemline.core.frame import MAX_SIDE_PX, size_of
 from stemline.core.settings import Settings
 from stemline.filters.features import CELL_PX, patch_side
 from stemline.filters.patches import Cutter, Place
-from stemline.filters.solvers import dbcf, gaussian_response
 from stemline.filters.variants import Variation, variant
 from stemline.line.family_clutter import drawn_clutter, packed_sheets, surroundings
 from stemline.line.family_search import COARSER, Pose, Sweep, describe, resized
@@ -173,6 +172,8 @@ class _Samples:
 
     def solve(self, cover: np.ndarray | None, taught: np.ndarray | None = None) -> np.ndarray:
         """The filter of the examples that are `taught`, or of all. It gives the median one 1, and a flat place 0."""
+        from stemline.filters.solvers import dbcf, gaussian_response  # with SciPy, which only teaching needs
+
         things = self.things if taught is None else self.things[taught[self.sources]]
         (count, rows, columns, _), half = things.shape, len(things) // 2
         # So that the first sub-filter, of half the samples, has both kinds, and the variants join it later.

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
 
 from stemline.core.errors import InputError
 from stemline.core.frame import check_image, size_of, size_text
-from stemline.stereo.calibrating.boards import Board, find_board
+
+if TYPE_CHECKING:
+    from stemline.stereo.calibrating.boards import Board
 
 FEWEST_CORNERS = 4
 WORST_RMS_SQUARES = 0.025
@@ -42,6 +45,8 @@ class Plane:
     @staticmethod
     def from_chessboard(image: np.ndarray, square_mm: float) -> Plane:
         """The origin is the board's top left inner corner, and x follows the side that is nearer to level."""
+        from stemline.stereo.calibrating.boards import find_board  # slow to load
+
         check_image(image)
         _check_length("square's side", square_mm)
         board = find_board(image)

@@ -1,6 +1,5 @@
 """The classes of what is seen on the belt: each kind of part, an impostor of each kind, and anything else."""
 
-import math
 from collections.abc import Sequence
 
 import cv2
@@ -9,6 +8,7 @@ import numpy as np
 from stemline.line.counting.patches import SMALL, Patch
 from stemline.line.match import Match
 from stemline.line.part import Part
+from stemline.line.rigid.face import has_its_size
 from stemline.tracking.belt import MOVED, SIGHTING
 
 PATCH_VOTE = 0.4  # votes are squared, so a good match outweighs six patches, and a marginal one two
@@ -71,7 +71,6 @@ class Kinds:
         if class_id == self.other:
             return f"not a taught part: something about {2 * track['reach']:.0f} px long"
         part, scale = self.parts[class_id - len(self.parts)], float(track["scale"])
-        nearest = min(max(scale, part.search.min_scale), part.search.max_scale)
-        if abs(math.log(scale / nearest)) > 0.04:
+        if not has_its_size(scale, part.search):
             return f"like {part.name}, but {scale:.2f} times its size"
         return f"like {part.name}, but mirrored, of another colour or with other details"

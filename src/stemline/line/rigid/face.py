@@ -69,9 +69,8 @@ class Face:
         """A genuine one has the right size, colour and inner details, and is none of the rivals."""
         if not len(found.poses):
             return Lot(found, np.zeros(0), np.zeros(0, bool))
-        pyramid, scales, slack = scene[self.mix], np.abs(found.poses[:, 1]), 1 + SIZE_TOLERANCE
-        hue, shade = self.paint.distances(scene, found)
-        genuine = (search.min_scale <= scales * slack) & (scales <= search.max_scale * slack) & (hue < OTHER_HUE)
+        pyramid, (hue, shade) = scene[self.mix], self.paint.distances(scene, found)
+        genuine = has_its_size(np.abs(found.poses[:, 1]), search) & (hue < OTHER_HUE)
         for rival in self._rivals:
             genuine &= ~rival.explains(found, pyramid)
         found = found._replace(penalties=self._details.penalties(pyramid, found.poses))
@@ -107,6 +106,11 @@ class Face:
             np.abs(corners.real - width / 2) - width / 2, np.abs(corners.imag - height / 2) - height / 2
         )
         return beyond.max(axis=1) <= OVERHANG_SHARE * self.pattern.side_px * np.abs(found.poses[:, 1])
+
+
+def has_its_size(scale: np.ndarray | float, search: SearchSettings) -> np.ndarray:
+    slack = 1 + SIZE_TOLERANCE
+    return np.logical_and(search.min_scale <= scale * slack, scale <= search.max_scale * slack)
 
 
 def _scales(search: SearchSettings) -> np.ndarray:

@@ -5,7 +5,6 @@ import math
 import cv2
 import numpy as np
 
-from stemline.filters.solvers import dbcf, gaussian_response
 from stemline.filters.variants import Variation, variant
 from stemline.line.clutter import clutter
 from stemline.line.rigid.harmonics import CELL_PX, describe, pooled_gradients
@@ -28,6 +27,8 @@ def floor_of(small: Picture) -> float:
 
 def learn_filter(small: Picture, outline_cells: np.ndarray) -> np.ndarray:
     """(2, 5, side, side): the filter, confined to the part's outline, and the mean of the variants."""
+    from stemline.filters.solvers import dbcf, gaussian_response  # with SciPy, which only teaching needs
+
     rng, floor = np.random.default_rng(0), floor_of(small)
     reach = math.ceil(np.linalg.norm(outline_cells, axis=1).max() + 1) + SPARE_CELLS
     shape, middle = (2 * reach + 1,) * 2, CELL_PX * reach
