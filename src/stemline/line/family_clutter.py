@@ -11,12 +11,13 @@ from stemline.core.frame import as_bgr, size_of
 from stemline.filters.features import CELL_PX
 from stemline.filters.patches import Place
 from stemline.filters.variants import with_noise
+from stemline.line.clutter import clutter
 from stemline.line.family_search import resized
 
 SHEET_PX = 512
 MOST_SHEETS = 16
 AROUND_PX, MOST_SURROUNDINGS, LEAST_BOXES_AROUND = 254, 32, 4
-DRAWN_SHEETS, SHAPES_A_SHEET = 6, 1500
+DRAWN_THINGS_PX = np.geomspace(20, 60, 6)  # one sheet each, up to the size of a box
 
 
 def packed_sheets(images: Sequence[np.ndarray], zoom: float, rng: np.random.Generator) -> list[np.ndarray]:
@@ -69,15 +70,4 @@ def surroundings(examples: Sequence[tuple[np.ndarray, Box]], zoom: float, rng: n
 
 
 def drawn_clutter(rng: np.random.Generator) -> list[np.ndarray]:
-    """Ellipses and rectangles over one another, of all sizes but mostly small, and many of them upright."""
-    sheets = np.full((DRAWN_SHEETS, SHEET_PX, SHEET_PX), 128, np.uint8)
-    for sheet in sheets:
-        for _ in range(SHAPES_A_SHEET):
-            sides = 7.5 * rng.uniform(0.001, 1) ** -0.6 * np.exp(rng.normal(0, 0.7, 2))
-            box = rng.uniform(0, SHEET_PX, 2).tolist(), sides.tolist(), rng.uniform(0, 180) * (rng.random() < 0.6)
-            grey = int(rng.integers(256))
-            if rng.integers(2):
-                cv2.ellipse(sheet, box, grey, cv2.FILLED, cv2.LINE_AA)
-            else:
-                cv2.fillConvexPoly(sheet, cv2.boxPoints(box).astype(np.int32), grey, cv2.LINE_AA)
-    return [as_bgr(with_noise(sheet, 3, rng)) for sheet in sheets]
+    return [as_bgr(with_noise(clutter((SHEET_PX, SHEET_PX), thing_px, rng), 3, rng)) for thing_px in DRAWN_THINGS_PX]
