@@ -1,6 +1,8 @@
 import json
 import shutil
 import signal
+import subprocess
+import sys
 import time
 from contextlib import closing
 from datetime import UTC, datetime
@@ -11,6 +13,7 @@ import pytest
 from brokers import MOSQUITTO, Mosquitto, Subscriber, free_port, wait_until
 from helpers import write_folder
 from shifts import Belt, Camera, Count, logged, ordeal
+from test_light_commands import PROBE
 
 import stemline as sl
 from stemline.io.count_totals import read_totals
@@ -32,7 +35,7 @@ def clip(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def long_clip(tmp_path_factory):
-    return BELT.record(tmp_path_factory.mktemp("clip") / "belt.mp4", 100)
+    return BELT.record(tmp_path_factory.mktemp("clip") / "belt.mp4", 140)
 
 
 @pytest.fixture
@@ -85,6 +88,21 @@ def test_the_end_is_summed_up_for_people(stemline, part, clip):
     assert stemline("count", part, clip, "--log", "a.db", "--quiet")[2] == ""
 
 
+def test_the_commands_load_no_library_that_they_have_no_use_for(count, part, clip, tmp_path):
+    """Each runs after those before it, in one process, and with its kernels compiled."""
+    unwanted = {
+        "totals a.db": {"numpy"},
+        f"locate {part} a.png": {"av", "scipy.fft", "scipy.ndimage"},
+        f"count {part} {clip}": {"scipy.fft", "scipy.ndimage", "scipy.optimize"},
+        "teach a.png --box 128,48,64,64 --out a.part": {"scipy.ndimage", "scipy.optimize"},
+    }
+    count(clip, "--log", "a.db")
+    cv2.imwrite(str(tmp_path / "a.png"), BELT.image(BELT.crossing_px(1)))
+    printed = subprocess.check_output([sys.executable, "-c", PROBE, *unwanted], cwd=tmp_path, text=True)
+    for (line, names), modules in zip(unwanted.items(), printed.splitlines(), strict=True):
+        assert not names & {*json.loads(modules)}, line
+
+
 def test_gate_millimetres_date_pictures_and_overlay(count, tmp_path):
     clip = Belt(stranger=3).record(tmp_path / "belt.mp4", 7)
     options = "--gate 200 5 200 155 --mm-per-px 0.5 --started-at 2027-03-01T06:00Z --pictures odd --video seen.mp4"
@@ -118,15 +136,15 @@ def test_a_finished_recording_is_not_counted_twice_under_any_name(count, stemlin
 
 
 def test_a_span_is_counted_dated_and_resumed_as_a_recording_of_its_own(count, stemline, part, long_clip, tmp_path):
-    arguments = long_clip, "--start", "1s", "--end", 1000, "--log", tmp_path / "log.db"
+    arguments = long_clip, "--start", "1s", "--end", 1400, "--log", tmp_path / "log.db"
     with closing(Count(part, *arguments, "--started-at", "2027-03-01T06:00Z")) as run:
         run.until("count")
         assert run.end(signal.SIGKILL)[0] == -signal.SIGKILL
     began = datetime.fromisoformat(run.printed[0]["time"])
     assert began == datetime(2027, 3, 1, 6, 0, 1, tzinfo=UTC) and run.printed[0]["options"]["start"] == "1s"
     summary = count(*arguments)[-1]
-    assert (summary["frames"], summary["dropped_frames"], summary["incomplete"]) == (975, 0, False)
-    assert lanes(logged("log.db")) == true_lanes(range(2, 80))
+    assert (summary["frames"], summary["dropped_frames"], summary["incomplete"]) == (1375, 0, False)
+    assert lanes(logged("log.db")) == true_lanes(range(2, 112))
     code, out, err = stemline("count", part, long_clip, "--log", "log.db")
     assert (code, out) == (1, "") and "--start or --end" in err
 
@@ -210,13 +228,13 @@ def test_ctrl_c_a_closed_pipe_and_a_full_disk_lose_nothing(count, part, long_cli
         code, told = run.end()
     assert code == 1 and "disk is full" in told and logged(log)[-1] == run.printed[-1]
     count(long_clip, "--log", log)
-    assert lanes(logged(log)) == true_lanes(range(100)) and total(log) == (100, False)
+    assert lanes(logged(log)) == true_lanes(range(140)) and total(log) == (140, False)
 
 
 @needs_broker
 def test_kills_and_broker_restarts_lose_no_count_and_log_none_twice(part, long_clip, tmp_path):
     outcome = ordeal(tmp_path, part, long_clip, kills=2)
-    assert lanes(outcome.logged) == true_lanes(range(100)) and total(tmp_path / "ordeal.db") == (100, False)
+    assert lanes(outcome.logged) == true_lanes(range(140)) and total(tmp_path / "ordeal.db") == (140, False)
     assert all(event in outcome.logged for event in outcome.printed)
     assert list({event["id"]: event for event in outcome.heard}.values()) == outcome.logged
 

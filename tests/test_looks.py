@@ -45,7 +45,11 @@ def test_the_far_side_is_learnt_from_the_parts_that_ride_by_and_strangers_stay_o
     part, shape = teach(line), cover()
     assert "teach it at three angles" in describe_part(part)[-1]
     assert count(line, part, [(shape, 180)]) == []
-    others = [(other, angle_deg) for other in (make_part("connector", 3), make_part("bracket", 3)) for angle_deg in (20, 110, 200)]
+    others = [
+        (other, angle_deg)
+        for other in (make_part("connector", 3), make_part("bracket", 3))
+        for angle_deg in (20, 110, 200)
+    ]
     counts = count(line, part, [(shape, angle_deg) for angle_deg in ROUND_THE_CLOCK] + others)
     assert [event.angle_deg % 360 for event in counts] == pytest.approx(ROUND_THE_CLOCK, abs=4)
     assert len(part.faces) == 1
