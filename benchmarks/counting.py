@@ -13,7 +13,7 @@ from common import DATA, race, table
 from rotated_templates import RotatedTemplates
 
 import stemline as sl
-from stemline.core.compute import core_count
+from stemline.core.cores import core_count
 from stemline.core.frame import as_grey, size_text
 from stemline.line.counter import KEYFRAME_VIEWS
 from stemline.simulate.belt import BeltVideo

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from common import DATA, WORK, fresh, table
 
-from stemline.core.compute import share
+from stemline.core.cores import share
 from stemline.filters.features import intensity, paper_hog
 from stemline.filters.reconstruction import EUCLIDEAN
 from stemline.filters.solvers import asef, dbcf, gaussian_response, mccf, mosse, respond

@@ -8,7 +8,8 @@ from scipy.spatial.transform import Rotation
 import stemline as sl
 from stemline.core import rotations
 from stemline.core.boxes import box_iou
-from stemline.core.compute import quantile, share, solve_symmetric
+from stemline.core.compute import quantile, solve_symmetric
+from stemline.core.cores import share
 
 vectors = arrays(float, 3, elements=st.floats(-1.7, 1.7))
 poses = st.builds(sl.Pose.from_rotvec, vectors, vectors)

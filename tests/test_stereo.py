@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -129,6 +131,15 @@ def test_raw_frames_are_rectified_and_give_true_depths_at_their_own_pixels(crook
     near = (truth < 8) & np.isfinite(depth)
     assert near.mean() > 0.2
     assert np.median(np.abs(depth[near] / truth[near] - 1)) < 0.03
+
+
+def test_a_calibration_that_the_frames_do_not_need_is_doubted_wherever_lengths_are_given(crooked, frames):
+    rig, (left, right) = replace(crooked.rig, stated=None), (frames[0].left, frames[0].right)
+    (survey := sl.Survey(rig)).update(frames[0])
+    assert "another camera" in Rectifier.for_pair(rig, left, right).warnings[0]
+    assert "another camera" in survey.warnings()[0]
+    assert {"another camera" in stem.reason for stem in sl.measure(left, right, rig) if stem.dbh_cm} == {True}
+    assert Rectifier.for_pair(crooked.rig, left, right).warnings == []  # it states its rectified geometry
 
 
 def test_rows_that_are_out_of_line_are_mended_with_a_warning(walk, frames):

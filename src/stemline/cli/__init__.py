@@ -4,6 +4,7 @@ import atexit
 import gc
 import os
 import sys
+from collections.abc import Iterable
 from importlib import import_module
 from itertools import takewhile
 from typing import Annotated, Any
@@ -18,30 +19,13 @@ from stemline.core.errors import StemlineError
 from stemline.io.addresses import hide_logins
 
 # Each is a module here, with a function of its name or with an `app` of subcommands, and perhaps its own `Parser`.
-COMMANDS = [
-    "demo",
-    "calibrate",
-    "survey",
-    "recompute",
-    "join",
-    "stand",
-    "thin",
-    "measure",
-    "detect",
-    "depth",
-    "follow",
-    "count",
-    "totals",
-    "report",
-    "teach",
-    "locate",
-    "batch",
-    "train",
-    "score",
-    "simulate",
-    "inspect",
-    "settings",
-]
+PANELS = {
+    "Forest": ("calibrate", "survey", "recompute", "join", "stand", "thin", "measure", "detect", "depth", "train"),
+    "Line": ("teach", "locate", "count", "totals", "follow"),
+    "Both": ("demo", "inspect", "report", "batch", "score", "simulate", "settings"),
+}
+COMMANDS = {name: panel for panel, names in PANELS.items() for name in names}
+EPILOG = "New here? Run `stemline demo`, or `stemline demo line`."
 
 
 class _Discreet(TyperGroup):
@@ -67,16 +51,19 @@ def _commands_of(name: str) -> list[Command]:
     )
 
 
-def _build(names: list[str]) -> typer.Typer:
-    app = typer.Typer(cls=_Discreet, no_args_is_help=True, pretty_exceptions_enable=False, callback=_stemline)
+def _build(names: Iterable[str]) -> typer.Typer:
+    app = typer.Typer(
+        cls=_Discreet, no_args_is_help=True, pretty_exceptions_enable=False, callback=_stemline, epilog=EPILOG
+    )
     for name in names:
         module = import_module(f"stemline.cli.{name}")
         group = app
         if hasattr(module, "app"):
             group = typer.Typer(no_args_is_help=True, help=module.app.info.help)
-            app.add_typer(group, name=name)
+            app.add_typer(group, name=name, rich_help_panel=COMMANDS[name])
         for command in _commands_of(name):
-            group.command(cls=getattr(module, "Parser", None))(with_common_options(command))
+            panel = COMMANDS[name] if group is app else None
+            group.command(cls=getattr(module, "Parser", None), rich_help_panel=panel)(with_common_options(command))
     return app
 
 

@@ -27,4 +27,4 @@ def detect(
     from stemline.jobs.detection import detect_photos
 
     detector = StemDetector(min_confidence, model=model, device=device)
-    print_outcomes(detect_photos(images, detector, out, labels, label_format.value, overwrite))
+    print_outcomes(detect_photos(images, detector, out, labels, label_format.value, overwrite), out)

@@ -43,4 +43,4 @@ def measure(
         min_confidence=min_confidence,
         device=device,
     )
-    print_outcomes(measure_shots((left, right), rig or [], rig_unit, settings, model, out, overwrite, text))
+    print_outcomes(measure_shots((left, right), rig or [], rig_unit, settings, model, out, overwrite, text), out)

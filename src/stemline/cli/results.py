@@ -36,11 +36,14 @@ FvsVariant = Annotated[str | None, _earth_option("For FVS_Data.db, such as PN or
 
 def print_report(report: "Report", folder: Path, exit_code: int = 0, **facts: Any) -> None:
     """Exits with `exit_code` if there is one, and otherwise with 1 if a step failed."""
+    from stemline.io.tree_lists import TREES_FILE
     from stemline.jobs.summary import summary
+    from stemline.jobs.survey_folder import REPORT_FILE
 
     for note in report.notes:
         complain("note", note)
-    text = "\n".join([*summary(report), f"Results are in {folder}"])
+    where = f"Results are in {folder}. Open {REPORT_FILE} first; {TREES_FILE} is the tree list."
+    text = "\n".join([*summary(report), where])
     print_done(text, {"folder": folder, **facts, **_describe(report)})
     if report.thinning:
         warn_of_shortfalls(report.thinning, report.options.imperial, was_printed=not (manner.quiet or manner.as_json))

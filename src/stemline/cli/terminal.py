@@ -19,6 +19,7 @@ import typer
 
 from stemline.core.errors import OutputError
 from stemline.io.addresses import hide_logins
+from stemline.views.words import counted
 
 Out = Annotated[Path, typer.Option(help="The folder for the results.", show_default=False)]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace results that the folder already holds.")]
@@ -114,15 +115,19 @@ def _for_json(value: Any) -> Any:
     return str(value) if isinstance(value, PurePath) else value
 
 
-def print_outcomes(outcomes: Iterable[dict[str, Any] | Exception]) -> None:
-    """A line of JSON for each result. A fault is reported and the rest go on, but the exit code is then 1."""
-    failed = False
+def print_outcomes(outcomes: Iterable[dict[str, Any] | Exception], out: Path | None) -> None:
+    """A line of JSON for each picture's stems. A fault is reported and the rest go on, but the exit code is then 1."""
+    failed, pictures, stems = False, 0, 0
     for outcome in outcomes:
         if isinstance(outcome, dict):
             print(json.dumps(outcome), flush=True)
+            pictures, stems = pictures + 1, stems + len(outcome["stems"])
         else:
             complain("error", str(outcome))
             failed = True
+    if pictures and sys.stderr.isatty() and not manner.quiet:
+        where = f"Look at the results in {out}" if out else "Add --out FOLDER to see them drawn."
+        print(f"Found {counted(stems, 'stem')} in {counted(pictures, 'picture')}. {where}", file=sys.stderr)
     raise typer.Exit(int(failed))
 
 

@@ -7,7 +7,6 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from stemline.core.compiler import Kernel
-from stemline.core.cores import core_count, share, workers  # noqa: F401
 from stemline.core.kernel_cache import cached
 
 Function = TypeVar("Function", bound=Callable[..., Any])

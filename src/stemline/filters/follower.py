@@ -9,7 +9,7 @@ from types import ModuleType
 import numpy as np
 
 from stemline.core.boxes import Box, clip_boxes
-from stemline.core.compute import share
+from stemline.core.cores import share
 from stemline.core.errors import InputError
 from stemline.core.frame import check_image, size_of, size_text
 from stemline.filters.default import DefaultFollower

@@ -33,6 +33,7 @@ STEMS_FOR_UP = 4  # with fewer, a stem's lean cannot be told from the camera's t
 SHORTEST_ABOVE_M = 0.1  # what ends this near breast height is a stump
 TOUCHING_PX = 2.0
 AROUND_M = 1.0
+RIG_IN_DOUBT = "the pair lines up without its calibration, which may be another camera's"
 UP = np.array([0, 0, 1.0])
 
 
@@ -90,6 +91,8 @@ def measure(
         if stem and stem.edges_px and rectifier.remaps:
             edges = rectifier.pixels_as_shot(np.array(stem.edges_px))
             stem = replace(stem, edges_px=tuple(map(tuple, edges.tolist())))
+        if stem and stem.dbh_cm and rectifier.may_be_anothers:
+            stem = replace(stem, reason="; ".join(filter(None, (stem.reason, RIG_IN_DOUBT))))
         stems += [stem] if stem else []
     return sorted(stems, key=lambda stem: stem.distance_m or np.inf)
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from stemline.core.compute import share
+from stemline.core.cores import share
 from stemline.core.errors import InputError
 from stemline.core.frame import Frame, check_pair, size_of, size_text
 from stemline.io.glimpses import Glimpse, Glimpses, of_frames, open_glimpses

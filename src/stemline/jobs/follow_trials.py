@@ -8,7 +8,7 @@ from contextlib import closing
 import numpy as np
 
 from stemline.core.boxes import Box
-from stemline.core.compute import share
+from stemline.core.cores import share
 from stemline.core.errors import InputError
 from stemline.core.state import State
 from stemline.filters.follower import Follower

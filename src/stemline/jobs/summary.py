@@ -22,9 +22,10 @@ def summary(report: "Report") -> list[str]:
         + (f" Removed: {report.trees.removed.sum()} more." if report.trees.removed.any() else "")
     ]
     for total in (row for row in report.rows if row.group == "total"):
+        imputed = f", {total.imputed_trees} with an imputed diameter" * bool(total.imputed_trees)
         lines += [
             ground_text(total, units),
-            f"In it {total.trees} live trees, {total.imputed_trees} with an imputed diameter: "
+            f"Live trees inside that area: {total.trees} of the {len(trees)}{imputed}. That is "
             f"{units(total.stems_per_ha, 'per_ha', '.0f')}, basal area {units(total.basal_area_m2_ha, 'm2_ha')} "
             f"(95%: {units.number(total.basal_area_low_m2_ha, 'm2_ha')} to "
             f"{units.number(total.basal_area_high_m2_ha, 'm2_ha')}).",

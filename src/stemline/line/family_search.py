@@ -9,7 +9,8 @@ import cv2
 import numpy as np
 
 from stemline.core import floats as v
-from stemline.core.compute import kernel, share
+from stemline.core.compute import kernel
+from stemline.core.cores import share
 from stemline.core.floats import LANES
 from stemline.core.frame import as_bgr, size_of
 from stemline.filters.features import CELL_PX, gradient_cells, patch_side

@@ -16,7 +16,7 @@ from stemline.motion.guide import Guide
 from stemline.motion.keyframe import Alignment, Keyframe, RightView, pyramid_of
 from stemline.motion.mask import Mask, check_mask
 from stemline.motion.settings import KeyframeSettings
-from stemline.stereo.rectify import Rectifier
+from stemline.stereo.rectify import UNUSED_CALIBRATION, Rectifier
 from stemline.stereo.subpixel import smoothed
 from stemline.stereo.twin import Twin, view_from_right
 
@@ -88,7 +88,9 @@ class Odometry:
             return ["No frame had enough depth and texture to start from."]
         if self.rectifier is None:
             return ["No frame showed enough for the two cameras to be matched."]
-        return (self._calibrator or self.rectifier).warnings + self._guide.warnings
+        if self._calibrator is None:
+            return self.rectifier.warnings + self._guide.warnings
+        return [UNUSED_CALIBRATION] * self.rectifier.may_be_anothers + self._calibrator.warnings + self._guide.warnings
 
     def update(self, frame: Frame) -> Step:
         step = self.follow(frame)

@@ -9,7 +9,7 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
-from stemline.core.compute import share
+from stemline.core.cores import share
 from stemline.core.errors import InputError
 from stemline.core.frame import Frame
 from stemline.core.pose import Pose

@@ -19,6 +19,10 @@ from stemline.stereo.subpixel import refine_matches, smoothed
 
 FEWEST_MATCHES = 20
 ALIGNED_ROWS_PX = 1.0
+UNUSED_CALIBRATION = (
+    "The frames line up without this calibration. That is right for a camera's own rectified output, such as a ZED's. "
+    "Otherwise the rig belongs to another camera, and every length is wrong."
+)
 
 _Matches = tuple[np.ndarray, np.ndarray, np.ndarray]  # left and right pixels, and the variances of their rows
 
@@ -95,14 +99,18 @@ class Rectifier:
         return rectifier
 
     @property
+    def may_be_anothers(self) -> bool:
+        """Whether the calibration has a distortion that the frames lack, and says nothing of rectified ones."""
+        return self.rig.left.distorts and not (self.remaps or self.rig.stated)
+
+    @property
     def warnings(self) -> list[str]:
         shift_px = row_shift_px(self.mend.rows_px)
-        if shift_px <= ALIGNED_ROWS_PX:
-            return []
-        return [
+        out_of_line = (
             f"The cameras' rows are {shift_px:.1f} px out of line after rectification. They were lined up "
             "from the images, but a calibration that far off can also misjudge depth. Calibrate again."
-        ]
+        )
+        return [UNUSED_CALIBRATION] * self.may_be_anothers + [out_of_line] * (shift_px > ALIGNED_ROWS_PX)
 
     def mend_for(self, left: np.ndarray, right: np.ndarray) -> Mend | None:
         """What lines up the rows of another pair as shot, in grey. None if it shows too little."""

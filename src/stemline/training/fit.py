@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 from torch.utils.data import DataLoader, default_convert
 
-from stemline.core.compute import core_count
+from stemline.core.cores import core_count
 from stemline.core.errors import InputError
 
 CHECKPOINT_S = 20

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from stemline.core.compute import share
+from stemline.core.cores import share
 from stemline.core.pose import Pose
 from stemline.simulate.camera import render, stems_in_view
 from stemline.simulate.scene import ARTIFICIAL, Scene, dress, random_light

@@ -11,7 +11,7 @@ from stemline.core.rig import Rig
 from stemline.jobs.inspection.report import Report
 from stemline.stereo.health import Burst, Lag, lag, whole_frames_late
 from stemline.stereo.mend import row_shift_px
-from stemline.stereo.rectify import ALIGNED_ROWS_PX, Rectifier
+from stemline.stereo.rectify import ALIGNED_ROWS_PX, UNUSED_CALIBRATION, Rectifier
 
 LEAST_PARALLAX_PX = 0.1
 MOST_ROW_SHARE = 0.05  # of the height; rows further out than this were matched by chance
@@ -56,12 +56,8 @@ def check_pairs(report: Report, bursts: Sequence[Burst], rig: Rig | None, step_s
     is_late = _check_lag(report, lag(bursts, rectifier, late), step_s)
     _check_rows(report, rows_px, is_late)
     report.state(already_rectified=not rectifier.remaps)
-    if rig.left.distorts and not (rectifier.remaps or rig.stated):
-        report.note(
-            "already_rectified",
-            "The frames line up without this calibration. That is right for a camera's own rectified output, such as "
-            "a ZED's; otherwise the rig belongs to another camera.",
-        )
+    if rectifier.may_be_anothers:
+        report.note("already_rectified", UNUSED_CALIBRATION)
     return rectifier
 
 
