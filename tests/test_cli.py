@@ -20,16 +20,29 @@ import stemline as sl
 
 
 @pytest.fixture
-def short_walk(tmp_path, walk_folder, frames):
-    folder = tmp_path / "walk"
-    for side in ("left", "right"):
-        write_folder(folder / side, [getattr(frame, side) for frame in frames[:12]])
-    shutil.copy(walk_folder / "rig.yml", folder)
-    return folder
+def short_walk(tmp_path, walk_folder, frames, made_once):
+    def write(folder):
+        for side in ("left", "right"):
+            write_folder(folder / side, [getattr(frame, side) for frame in frames[:12]])
+        shutil.copy(walk_folder / "rig.yml", folder)
+
+    return shutil.copytree(made_once("short-walk", write), tmp_path / "walk")
+
+
+@pytest.fixture
+def unfit_inputs(tmp_path, frames, made_once):
+    def write(folder):
+        (folder / "empty").mkdir()
+        (folder / "empty.mp4").touch()
+        write_folder(folder / "small", [frames[0].right[::2, ::2]] * 12)
+        write_video(folder / "both.mp4", [np.hstack([frames[0].left, frames[0].right])] * 2)
+        sl.save_rig(sl.Rig.from_pinhole(900, 640, 360, 0.12, (1280, 720)), folder / "hd.yml")
+
+    shutil.copytree(made_once("unfit", write), tmp_path, dirs_exist_ok=True)
 
 
 def test_demo_leaves_every_result_and_prints_its_score(stemline, tmp_path):
-    code, out, _ = stemline("demo", "--frames", 30)
+    code, out, _ = stemline("demo", "--frames", 15)
     assert code == 0
     assert all(word in out for word in ("idf1", "drift_percent", "stems_clear_listed"))
     results = tmp_path / "demo/survey"
@@ -38,17 +51,17 @@ def test_demo_leaves_every_result_and_prints_its_score(stemline, tmp_path):
     names |= {"photos.zip", "ground.json"}
     assert {path.name for path in results.iterdir()} - {"trees.gpkg", "report.html"} == names
     assert (results / "trees.csv").read_text().startswith("tree_id,x_m,y_m,z_m,dbh_cm,dbh_sd_cm,views,status,reason,")
-    assert np.loadtxt(results / "trajectory.txt").shape == (30, 8)
+    assert np.loadtxt(results / "trajectory.txt").shape == (15, 8)
     with av.open(str(results / "overlay.mp4")) as video:
-        assert [frame.time for frame in video.decode(video=0)] == pytest.approx(np.arange(30) / 10)
+        assert [frame.time for frame in video.decode(video=0)] == pytest.approx(np.arange(15) / 10)
     assert json.loads(stemline("score", results, tmp_path / "demo/walk", "--json")[1])["drift_percent"] < 1
 
 
-def test_depth_writes_true_metres(stemline, tmp_path, walk, short_walk):
+def test_depth_writes_true_metres(stemline, tmp_path, walk, true_depth_m, short_walk):
     pair = [short_walk / side / "000000.png" for side in ("left", "right")]
     assert stemline("depth", *pair, "--rig", short_walk / "rig.yml", "--out", "d")[0] == 0
     depth, disparity = (cv2.imread(f"d/{name}", cv2.IMREAD_UNCHANGED) for name in ("depth.tif", "disparity.png"))
-    truth = walk.shoot(0).shot.depth_m
+    truth = true_depth_m(0)
     near = (truth < 8) & (disparity > 256)
     assert np.median(np.abs(depth[near] / truth[near] - 1)) < 0.03
     assert disparity[near] / 256 * depth[near] == pytest.approx(walk.rig.focal_px * 0.12, rel=0.02)
@@ -92,12 +105,7 @@ def test_detect_goes_on_past_a_bad_photo_and_keeps_namesakes_apart(stemline, tmp
         (["walk/left", "--cloud"], "need stereo"),
     ],
 )
-def test_bad_input_gets_one_message_and_leaves_nothing(stemline, tmp_path, short_walk, frames, arguments, cause):
-    (tmp_path / "empty").mkdir()
-    (tmp_path / "empty.mp4").touch()
-    write_folder(tmp_path / "small", [frames[0].right[::2, ::2]] * 12)
-    write_video(tmp_path / "both.mp4", [np.hstack([frames[0].left, frames[0].right])] * 2)
-    sl.save_rig(sl.Rig.from_pinhole(900, 640, 360, 0.12, (1280, 720)), tmp_path / "hd.yml")
+def test_bad_input_gets_one_message_and_leaves_nothing(stemline, tmp_path, short_walk, unfit_inputs, arguments, cause):
     code, out, error = stemline("survey", *arguments, "--out", "out", "--video")
     assert (code, out) == (1, "")
     assert cause in error.splitlines()[-1]

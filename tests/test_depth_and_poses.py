@@ -14,7 +14,6 @@ from stemline.core.frame import as_grey
 from stemline.core.lens import Lens
 from stemline.io.sequences import read_trajectory, write_trajectory
 from stemline.scoring.trees import pair_along_path, pair_stems
-from stemline.simulate.camera import render
 from stemline.stereo.rectify import Rectifier
 from stemline.stereo.twin import Twin, view_from_right
 
@@ -23,9 +22,8 @@ UTM = sl.Pose.from_rotvec([0, 0, 2.0], [512_345, 6_401_234, 210])
 
 
 @pytest.fixture(scope="module")
-def with_depth(walk, frames):
-    shots = (render(walk.scene, pose, walk.rig.focal_px, walk.size).depth_m for pose in walk.poses[:FRAMES])
-    return [sl.Frame(frame.left, None, frame.time_s, depth_m) for frame, depth_m in zip(frames, shots, strict=False)]
+def with_depth(frames, true_depth_m):
+    return [sl.Frame(frame.left, None, frame.time_s, true_depth_m(n)) for n, frame in enumerate(frames[:FRAMES])]
 
 
 def surveyed(rig, frames):
@@ -67,11 +65,11 @@ def test_the_twin_sees_what_the_real_right_camera_does(walk, frames, with_depth)
     assert errors[0] < 0.4 * errors[1]
 
 
-def test_one_walk_in_four_layouts_gives_the_same_trees(walk, frames, with_depth, tmp_path, stemline):
+def test_one_walk_in_four_layouts_gives_the_same_trees(walk, walk_folder, frames, with_depth, tmp_path, stemline):
     pytest.importorskip("rosbags")
     single, pairs = sl.Rig.from_lens(walk.rig.left, walk.size), frames[:FRAMES]
     paths = [
-        write_folders(pairs, walk.rig, tmp_path / "folders"),
+        walk_folder,
         write_stereo_video(pairs, walk.rig, tmp_path / "walk.mp4"),
         write_folders(with_depth, single, tmp_path / "rgbd"),
         write_bag(pairs, walk.rig, tmp_path / "bag"),
@@ -79,7 +77,7 @@ def test_one_walk_in_four_layouts_gives_the_same_trees(walk, frames, with_depth,
     lists, truth = [], walk.scene.stems.breast_point_m()
     for number, path in enumerate(paths):
         out = tmp_path / f"out{number}"
-        assert stemline("survey", path, "--out", out)[0] == 0
+        assert stemline("survey", path, "--end", FRAMES, "--out", out)[0] == 0
         rows = [row for row in csv.DictReader((out / "trees.csv").read_text().splitlines()) if row["dbh_cm"]]
         found = np.array([[float(row[name]) for name in ("x_m", "y_m", "z_m")] for row in rows])
         ours, theirs = pair_along_path(found, truth, read_trajectory(out / "trajectory.txt")[1], walk.poses[:FRAMES])

@@ -22,6 +22,11 @@ def detector():
     return sl.StemDetector()
 
 
+@pytest.fixture(scope="module")
+def moments(walk):
+    return [walk.shoot(index) for index in (0, 30, 60, 85)]
+
+
 def test_decoding_undoes_the_training_targets():
     stems = [(30.0, 60.0, 20.0, 150.0, 24.0), (150.0, 140.0, 10.0, 120.0, 6.0), (166.0, 158.0, 40.0, 100.0, 9.0)]
     owner, outlines = np.zeros((160, 256), np.uint8), []
@@ -49,9 +54,9 @@ def test_decoding_undoes_the_training_targets():
     ],
     ids=["colour", "grey", "large", "portrait", "wide"],
 )
-def test_clear_stems_are_found_in_any_form_of_image(detector, walk, columns, rows, scale, grey):
+def test_clear_stems_are_found_in_any_form_of_image(detector, moments, columns, rows, scale, grey):
     overlaps, widths = [], []
-    for moment in map(walk.shoot, (0, 30, 60, 85)):
+    for moment in moments:
         image = cv2.resize(moment.frame.left[rows, columns], None, fx=scale, fy=scale)
         found = detector.detect(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY) if grey else image)
         truth = scale * (moment.stems.xyxy - [columns.start or 0, rows.start or 0] * 2)

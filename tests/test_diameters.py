@@ -147,7 +147,7 @@ def test_a_stretch_that_is_not_tied_to_the_rest_does_not_double_the_stand(walk, 
     assert not (area & surveyed(walk.rig, frames[:30])[0].seen_area()).intersects(unanchored)
 
 
-def test_a_keyframes_trees_and_points_lie_where_the_final_ones_do(walk, survey_and_views):
+def test_a_keyframes_trees_and_points_lie_where_the_final_ones_do(walk, survey_and_views, true_depth_m):
     survey, views = survey_and_views
     index = max(index for index, view in enumerate(views) if view.is_keyframe)
     final = {tree.tree_id: tree for tree in survey.trees()}
@@ -157,8 +157,8 @@ def test_a_keyframes_trees_and_points_lie_where_the_final_ones_do(walk, survey_a
     assert len(views[index].trees) > 3
     xyz, _ = views[index].points()
     x, y, _ = walk.rig.stated.project(xyz)
-    true_depth_m = walk.shoot(index).shot.depth_m[np.rint(y).astype(int), np.rint(x).astype(int)]
-    assert np.median(np.abs(xyz[:, 2] / true_depth_m - 1)) < 0.03
+    truth_m = true_depth_m(index)[np.rint(y).astype(int), np.rint(x).astype(int)]
+    assert np.median(np.abs(xyz[:, 2] / truth_m - 1)) < 0.03
 
 
 def test_settings_move_breast_height_and_drop_thin_stems(walk, frames):

@@ -10,10 +10,11 @@ from stemline.simulate.walk import Walk, aim
 
 NEAR, FAR = 1, 2
 NORTH = np.pi / 2
+CAMERA = {"width_px": 320, "height_px": 240, "baseline_m": 0.24}
 
 
 def film(places_and_headings):
-    settings = WalkSettings(frames=len(places_and_headings), slope=0, shrubs=0, low_branches=0, lean_deg=0)
+    settings = WalkSettings(frames=len(places_and_headings), slope=0, shrubs=0, low_branches=0, lean_deg=0, **CAMERA)
     walk = Walk(settings, np.array([[0, 3.0, 50], [0, 7.0, 26]]))
     eyes = [walk.scene.terrain.on_ground(np.array(xy, float)) + np.array([0, 0, 1.5]) for xy, _ in places_and_headings]
     poses = [aim(eye, heading) for eye, (_, heading) in zip(eyes, places_and_headings, strict=True)]

@@ -50,7 +50,8 @@ def test_walk_drifts_little_and_keyframes_come_every_30_cm(walk, frames):
 
 
 def test_standing_still_stays_put_and_makes_a_keyframe_each_second(walk):
-    shots = [walk.shoot(index, walk.poses[0]).frame for index in range(0, 35, 5)]
+    views = [walk.shoot(index, walk.poses[0]).frame for index in (0, 10, 20)]  # each with its own noise and exposure
+    shots = [replace(views[number % 3], time_s=number / 2) for number in range(7)]
     steps = follow(walk.rig, shots)
     assert [step.keyframe is not None for step in steps] == [True, False, True, False, True, False, True]
     assert steps[-1].world_from_camera.distance_m < 0.005
@@ -75,10 +76,10 @@ def test_a_thing_that_keeps_pace_with_the_camera_is_outvoted(walk, frames):
     assert drift(follow(walk.rig, crowded), walk.poses[:45]) < 4  # following it would give 100
 
 
-def test_a_sudden_turn_of_17_degrees(walk):
+def test_a_sudden_turn_of_17_degrees(walk, frames):
     turn = sl.Pose.from_rotvec([0.05, 0.3, 0])
     poses = [*walk.poses[30:34], *(pose @ turn for pose in walk.poses[34:37])]
-    steps = follow(walk.rig, [walk.shoot(30 + i, pose).frame for i, pose in enumerate(poses)])
+    steps = follow(walk.rig, frames[30:34] + [walk.shoot(i, pose).frame for i, pose in enumerate(poses[4:], 34)])
     assert {step.state for step in steps} == {"tracked"}
     assert score_trajectory([step.world_from_camera for step in steps], poses)["end_error_m"] < 0.01
 

@@ -34,8 +34,8 @@ def assert_shows(recording, lefts, rights, step_s=0.1):
     found = list(recording)
     assert [frame.time_s for frame in found] == pytest.approx(step_s * np.arange(len(lefts)))
     for frame, left, right in zip(found, lefts, rights or [None] * len(lefts), strict=True):
-        assert np.abs(frame.left.astype(int) - left).mean() < 5
-        assert frame.right is None if right is None else np.abs(frame.right.astype(int) - right).mean() < 5
+        assert cv2.absdiff(frame.left, left).mean() < 5
+        assert frame.right is None if right is None else cv2.absdiff(frame.right, right).mean() < 5
     assert recording.warnings == []
 
 

@@ -51,10 +51,14 @@ def survey(folder, out, kill_at=None, stop_at=None, settings=None, notes=None, e
     return run_survey(recording, out, settings or sl.SurveySettings(), Request(**request), watcher)
 
 
+def save_every_seventh(patch):
+    asked = iter(range(1, 10**6))
+    patch.setattr(checkpoints.Checkpoints, "is_due", property(lambda _: next(asked) % 7 == 0))
+
+
 @pytest.fixture
 def every_seventh(monkeypatch):
-    asked = iter(range(1, 10**6))
-    monkeypatch.setattr(checkpoints.Checkpoints, "is_due", property(lambda _: next(asked) % 7 == 0))
+    save_every_seventh(monkeypatch)
 
 
 @pytest.fixture(scope="module")
@@ -64,10 +68,13 @@ def unbroken(walk_folder, tmp_path_factory):
 
 
 @pytest.fixture
-def killed(walk_folder, tmp_path, every_seventh):
-    with pytest.raises(Killed):
-        survey(walk_folder, tmp_path / "out", kill_at=18)
-    return tmp_path / "out"
+def killed(walk_folder, tmp_path, made_once):
+    def kill(out):
+        with pytest.MonkeyPatch.context() as patch, pytest.raises(Killed):
+            save_every_seventh(patch)
+            survey(walk_folder, out, kill_at=18)
+
+    return shutil.copytree(made_once("killed", kill), tmp_path / "out")
 
 
 def assert_same(out, other, names=SAME):
@@ -109,12 +116,12 @@ def test_a_damaged_snapshot_is_refused_or_unharmed():
 
 
 @pytest.mark.parametrize("kind", ["landmarks", "paper", "one camera", "depth and poses"])
-def test_a_survey_that_passes_through_a_snapshot_on_every_few_frames_ends_the_same(walk, frames, kind):
+def test_a_survey_that_passes_through_a_snapshot_on_every_few_frames_ends_the_same(walk, frames, true_depth_m, kind):
     frames, rig = frames[:36], None if kind == "one camera" else walk.rig
-    frames[15:19] = [sl.Frame(frame.left[::-1], frame.right[::-1], frame.time_s) for frame in frames[15:19]]
     if kind == "depth and poses":
-        shots = map(walk.shoot, range(0, 24, 3))
-        frames = [sl.Frame(m.frame.left, None, m.frame.time_s, m.shot.depth_m, m.world_from_camera) for m in shots]
+        frames = [sl.Frame(frames[n].left, None, n / 10, true_depth_m(n), walk.poses[n]) for n in range(0, 24, 3)]
+    else:
+        frames[15:19] = [sl.Frame(frame.left[::-1], frame.right[::-1], frame.time_s) for frame in frames[15:19]]
     settings, detector = sl.SurveySettings(method="paper" if kind == "paper" else "landmarks"), sl.StemDetector()
     plain, broken = (sl.Survey(rig, settings, detector) for _ in range(2))
     for index, frame in enumerate(frames):

@@ -119,13 +119,13 @@ def crooked(walk):
     return CrookedRig(walk.rig)
 
 
-def test_raw_frames_are_rectified_and_give_true_depths_at_their_own_pixels(crooked, walk, frames):
+def test_raw_frames_are_rectified_and_give_true_depths_at_their_own_pixels(crooked, frames, true_depth_m):
     raw = crooked.frame(frames[0])
     rectifier = Rectifier.for_pair(crooked.rig, raw.left, raw.right)
     assert rectifier.remaps
     assert not rectifier.warnings
     _, depth = rectifier.depth_as_shot(sl.disparity(rectifier.left(raw.left), rectifier.right(raw.right)))
-    truth = crooked.shoot(walk.shoot(0).shot.depth_m, interpolation=cv2.INTER_NEAREST)
+    truth = crooked.shoot(true_depth_m(0), interpolation=cv2.INTER_NEAREST)
     near = (truth < 8) & np.isfinite(depth)
     assert near.mean() > 0.2
     assert np.median(np.abs(depth[near] / truth[near] - 1)) < 0.03

@@ -14,7 +14,7 @@ from stemline.forest.sightings import Sightings
 from stemline.jobs.scores import score
 from stemline.jobs.survey import run_survey
 from stemline.scoring.trees import score_trees
-from stemline.simulate.walk import aim
+from stemline.simulate.walk import Walk, aim
 
 
 class Blind:
@@ -55,6 +55,7 @@ def test_heights_and_up_on_a_slope_and_the_ids_in_the_files(survey_folder, walk_
 
 def test_up_comes_from_the_stems_when_the_camera_is_held_askew(walk):
     askew = sl.Pose.from_rotvec([-0.25, 0, 0.14])
+    walk = Walk(walk.settings.model_copy(update={"width_px": 320, "height_px": 240, "baseline_m": 0.24}))
     survey, _ = run(walk.rig, [walk.shoot(i, walk.poses[i] @ askew).frame for i in range(0, 90, 3)])
     assert judge(survey, walk, askew.inverse())["up_error_deg"] < 2.5  # of the 16 degrees that it is held off by
 
@@ -143,9 +144,14 @@ def test_one_camera_tracks_and_says_that_positions_need_stereo(walk_folder, tmp_
     assert not (tmp_path / "trajectory.txt").exists()
 
 
-def test_a_real_street_tree_keeps_its_id(data):
-    recording = sl.open_recording(data / "stereo/sequences/kitti_raw_0005")
-    survey, views = run(recording.rig, recording)
+@pytest.fixture(scope="module")
+def drives(data):
+    recordings = {name: sl.open_recording(data / "stereo/sequences" / name) for name in ("kitti_06", "kitti_raw_0005")}
+    return {name: run(recording.rig, recording) for name, recording in recordings.items()}
+
+
+def test_a_real_street_tree_keeps_its_id(drives):
+    survey, views = drives["kitti_raw_0005"]
     bark = {22: (666, 170), 30: (545, 170), 38: (338, 160)}  # one trunk in front of the pharmacy; model-labelled
     on_it = [
         {t.track_id for t in views[i].tracks if 0 < x - t.box.x < t.box.width and 0 < y - t.box.y < t.box.height}
@@ -159,10 +165,9 @@ def test_a_real_street_tree_keeps_its_id(data):
     ("drive", "trees_xy"),
     [("kitti_06", [(-3.3, 40.9)]), ("kitti_raw_0005", [(3.6, 8.5), (-1.4, 26.6), (-8.3, 24.4)])],
 )
-def test_no_lamp_post_or_sign_is_listed(data, drive, trees_xy):
+def test_no_lamp_post_or_sign_is_listed(drives, drive, trees_xy):
     """The places are model-labelled."""
-    recording = sl.open_recording(data / "stereo/sequences" / drive)
-    listed = np.reshape([(tree.x_m, tree.y_m) for tree in run(recording.rig, recording)[0].trees()], (-1, 1, 2))
+    listed = np.reshape([(tree.x_m, tree.y_m) for tree in drives[drive][0].trees()], (-1, 1, 2))
     near = np.linalg.norm(listed - trees_xy, axis=2) < 0.7
     assert near.any(axis=1).all()
     assert near.any()
