@@ -59,4 +59,4 @@ def race_processes(programs, folder, spend_s):
 
 
 def _last_compiled():
-    return max((path.stat().st_mtime for path in (ROOT / "src").rglob("*.nbi")), default=0)
+    return max((path.stat().st_mtime for path in (ROOT / "src").rglob("*.nbc")), default=0)
