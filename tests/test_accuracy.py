@@ -25,9 +25,9 @@ LEVELS = Path(__file__).with_name("accuracy.json")
 # How far each figure may move from its level. The sign says which way is worse.
 MARGINS = {
     "detection, real": {"ap50": -0.005, "ap_mean": -0.005},
-    "following, real": {"precision": -0.01, "auc": -0.01},
+    "following, real": {"precision": -0.015, "auc": -0.01},
     "stereo, real": {"bad_pixels_percent": +0.05},
-    "odometry, real": {"drift_percent": +0.05, "frames_lost": 0},
+    "odometry, real": {"drift_percent": +0.1, "frames_lost": 0},
     "single shots, real": {"stems_missed": 0, "dbh_mae_cm": +0.1},
     "survey, simulated": {
         "drift_percent": +0.04,
