@@ -34,6 +34,7 @@ bench: .venv-bench/ready
 
 bench-train: .venv-train/ready
 	for name in detector_speed fine_tuning species baselines; do .venv-train/bin/python benchmarks/$$name.py || exit; done
+	.venv-train/bin/python benchmarks/everything.py train
 
 bench-gpu: .venv-gpu/ready
 	.venv-gpu/bin/python benchmarks/gpu.py

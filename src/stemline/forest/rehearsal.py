@@ -13,7 +13,7 @@ from stemline.core.rig import Pinhole, Rig
 from stemline.detector import layout
 from stemline.detector.decode import contrasts, decode
 from stemline.forest.ground import Ground
-from stemline.forest.settings import SurveySettings
+from stemline.forest.settings import Method, SurveySettings
 from stemline.stereo.matching import RANGES_PX, disparity
 from stemline.stereo.mend import step_back
 from stemline.stereo.rectify import Rectifier
@@ -49,7 +49,7 @@ class _Scene:
 
 
 @cache
-def rehearse(start: Callable[..., Any], is_stereo: bool, method: str, device: str) -> None:
+def rehearse(start: Callable[..., Any], is_stereo: bool, method: Method, device: str) -> None:
     """On a made-up walk, which `start` begins from a rig, settings and a detector. What it never meets follows."""
     scene, rig = _Scene(), Rig.from_pinhole(*PINHOLE, SIZE)
     walk = start(rig if is_stereo else None, SurveySettings(method=method), scene)

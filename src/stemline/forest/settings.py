@@ -6,6 +6,8 @@ from pydantic import Field
 
 from stemline.motion.settings import KeyframeSettings
 
+Method = Literal["landmarks", "paper"]
+
 
 class TreeSettings(KeyframeSettings):
     min_confidence: float = Field(default=0.5, ge=0, le=1)
@@ -14,7 +16,7 @@ class TreeSettings(KeyframeSettings):
 
 
 class SurveySettings(TreeSettings):
-    method: Literal["landmarks", "paper"] = "landmarks"
+    method: Method = "landmarks"
     min_sightings: int = Field(default=3, ge=1)
     range_m: float = Field(default=25, ge=2, le=100)  # a short baseline or a wide lens lowers it
 

@@ -79,16 +79,15 @@ def _decide(
     """Keep a winner that has no distant rival and that the right image agrees with; refine it by a V-shaped fit."""
     for x in range(len(out)):  # looking up is kept apart, so that the sums can be vectorised
         at = np.uint64(x)
-        d = np.int64(best[at] & 255)
-        around[0, at], around[1, at] = (
-            totals[at, np.uint64(max(d - 1, 0))],
-            totals[at, np.uint64(min(d + 1, limit - 1))],
-        )
+        d = int(np.int64(best[at] & 255))
+        around[0, at] = totals[x][np.uint64(max(d - 1, 0))]
+        around[1, at] = totals[x][np.uint64(min(d + 1, limit - 1))]
         around[2, at] = seen_from_right[np.uint64(max(x - d, 0))] & 255
     for x in range(len(out)):
         at = np.uint64(x)
-        d, cost = np.int64(best[at] & 255), np.int64(best[at] >> 8)
-        below, above, answer = np.int64(around[0, at]) - cost, np.int64(around[1, at]) - cost, np.int64(around[2, at])
+        d, cost = int(np.int64(best[at] & 255)), int(np.int64(best[at] >> 8))
+        below, above = int(np.int64(around[0, at])) - cost, int(np.int64(around[1, at])) - cost
+        answer = np.int64(around[2, at])
         close = 1 + ((d > 0) & (below < RIVAL_MARGIN)) + (above < RIVAL_MARGIN)
         sure = (rivals[at] <= close) & (abs(answer - d) <= 1) & (d <= x) & (d < limit - 1)
         refined = np.float32(d) + np.float32((below - above) * (d > 0)) / np.float32(2 * max(below, above, 1))
