@@ -206,10 +206,11 @@ def test_no_message_shows_a_login(stemline, words):
     assert (code > 0, "secret" in out + error, "localhost" in error) == (True, False, True)
 
 
-def test_a_folder_named_in_another_encoding_gets_a_message_and_keeps_its_trees(stemline, short_walk, tmp_path):
-    pytest.importorskip("pyogrio")
-    code, _, error = stemline("survey", short_walk, "--out", "caf\udce9")
-    assert (code, "is not UTF-8" in error, (tmp_path / "caf\udce9/trees.csv").exists()) == (1, True, True)
+def test_folders_may_be_named_in_another_encoding(stemline, short_walk, tmp_path):
+    shutil.copytree(short_walk, tmp_path / "for\udceat")
+    assert stemline("survey", "for\udceat", "--out", "caf\udce9", "--quiet") == (0, "", "")
+    assert json.loads((tmp_path / "caf\udce9/run.json").read_text())["inputs"]["recording"][0] == "for?t/left"
+    assert (tmp_path / "caf\udce9/trees.gpkg").exists()
 
 
 def test_help_needs_none_of_the_heavy_libraries():

@@ -7,7 +7,7 @@ from helpers import CrookedRig
 from scipy import ndimage
 
 import stemline as sl
-from stemline.core import compute
+from stemline.core import cores
 from stemline.core.frame import as_grey
 from stemline.stereo import sgm
 from stemline.stereo.lanes import BLOCK
@@ -98,7 +98,7 @@ def test_blank_and_unrelated_images_give_no_depth():
 def test_result_is_the_same_on_one_core_and_for_a_strided_view(frames, monkeypatch):
     left, right = frames[0].left, frames[0].right
     expected = sl.disparity(left, right)
-    monkeypatch.setattr(compute, "core_count", lambda: 1)
+    monkeypatch.setattr(cores, "core_count", lambda: 1)
     np.testing.assert_array_equal(sl.disparity(np.asfortranarray(as_grey(left)), right), expected)
 
 

@@ -7,7 +7,7 @@ import pytest
 from helpers import CrookedRig
 
 import stemline as sl
-from stemline.core import compute
+from stemline.core import cores
 from stemline.core.rig import Pinhole
 from stemline.forest.ground import Ground
 from stemline.forest.sightings import Sightings
@@ -123,7 +123,7 @@ def test_after_a_restart_trees_are_marked_and_earlier_ones_do_not_move(walk, fra
 def test_same_result_on_one_core_and_inputs_unchanged(walk, frames, monkeypatch):
     pixels = pickle.dumps(frames[:25])
     expected, _ = run(walk.rig, frames[:25], detector=sl.StemDetector(threads=2))
-    monkeypatch.setattr(compute, "core_count", lambda: 1)
+    monkeypatch.setattr(cores, "core_count", lambda: 1)
     again, _ = run(walk.rig, frames[:25], detector=sl.StemDetector(threads=1))
     assert again.trees() == expected.trees() != []
     assert pickle.dumps(frames[:25]) == pixels

@@ -159,7 +159,7 @@ def announce_compiling() -> None:
 def _announce(_: logging.LogRecord) -> bool:
     if not _announced.is_set():
         _announced.set()
-        complain("note", "Compiling for this processor. That takes up to half a minute, and only the first time.")
+        complain("note", "Compiling for this processor. That takes about half a minute, and only the first time.")
     return False
 
 

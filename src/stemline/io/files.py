@@ -71,7 +71,9 @@ def read_json(path: Path) -> Any:
 
 
 def write_versioned(path: Path, version: int, content: dict[str, Any], indent: int | None = 2) -> None:
-    path.write_text(json.dumps({"format_version": version, **content}, indent=indent) + "\n", encoding="utf-8")
+    """A file's name may hold bytes that are no UTF-8, which would make the JSON unreadable. They become `?`."""
+    text = json.dumps({"format_version": version, **content}, indent=indent, ensure_ascii=False)
+    path.write_text(text + "\n", encoding="utf-8", errors="replace")
 
 
 def read_versioned(path: Path, newest: int, parse: Callable[[Any], Parsed]) -> Parsed:
