@@ -138,8 +138,11 @@ def box_areas(xyxy: np.ndarray) -> np.ndarray:
 
 def shared_areas(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """(N, M) areas that each pair of xyxy boxes has in common."""
-    sides = np.minimum(first[:, None, 2:], second[None, :, 2:]) - np.maximum(first[:, None, :2], second[None, :, :2])
-    return np.maximum(sides, 0).prod(axis=2)
+    across, down = (
+        np.minimum.outer(first[:, 2 + axis], second[:, 2 + axis]) - np.maximum.outer(first[:, axis], second[:, axis])
+        for axis in range(2)
+    )
+    return np.maximum(across, 0) * np.maximum(down, 0)
 
 
 def box_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:

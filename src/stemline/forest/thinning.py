@@ -9,6 +9,7 @@ import numpy as np
 import shapely
 
 from stemline.core.errors import InputError
+from stemline.core.garbage import CollectorPause
 from stemline.forest.neighbours import Neighbours
 from stemline.forest.prescription import OUTSIDE_BOUNDARY, Prescription
 from stemline.forest.stand import Area, Stand, covers, has_own_ground, lay_out
@@ -74,7 +75,8 @@ def thin(
     for name, rows in zip(stand.plots, rows_by_group(stand.plot, len(stand.plots)), strict=True):
         rows = rows[standing[rows]]
         plot = _Plot(prescription, trees[rows], amounts[rows], marks[rows] == CUT, reasons[rows])
-        outcomes.append(plot.thin(name))
+        with CollectorPause():
+            outcomes.append(plot.thin(name))
         marks[rows[plot.cut]], reasons[rows] = CUT, plot.reasons
     return Thinning(prescription, stand, marks, reasons, outcomes)
 

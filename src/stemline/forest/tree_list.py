@@ -79,9 +79,9 @@ def label_key(name: str) -> str:
 
 def numbered(labels: np.ndarray) -> tuple[list[str], np.ndarray]:
     """The labels in the order that they first appear, and each row's place among them."""
-    places: dict[str, int] = {}
-    index = np.array([places.setdefault(label, len(places)) for label in labels.tolist()], int)
-    return list(places), index
+    names = labels.tolist()
+    places = {label: place for place, label in enumerate(dict.fromkeys(names))}
+    return list(places), np.fromiter(map(places.get, names), int, len(names))
 
 
 def rows_by_group(index: np.ndarray, groups: int) -> list[np.ndarray]:

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from stemline.core.errors import InputError
+from stemline.core.garbage import CollectorPause
 from stemline.io.files import composed, folded, read_text, require_file
 from stemline.io.units import SYMBOLS
 
@@ -76,11 +77,15 @@ class Table:
         return next((column for column, cell in enumerate(self.header) if words(cell) == words(name)), None)
 
     def texts(self, column: int) -> list[str]:
-        return [_text(row[column]) for row in self.rows]
+        cells = (row[column] for row in self.rows)
+        return [cell if type(cell) is str and cell[:1] != "'" else _text(cell) for cell in cells]
 
     def numbers(self, column: int, may_be_thousands: bool = False) -> np.ndarray:
         """NaN for an empty cell. The table's other numbers say whether 1,234 has decimals."""
         marks = self._decimal_marks or ("." if self.delimiter == "," else "" if may_be_thousands else ".,")
+        cells = [row[column] for row in self.rows]
+        if self.delimiter and "." in marks and all(map(USUAL.fullmatch, cells)):
+            return np.array(cells, float)
         return np.array([self._number(row, column, marks) for row in range(len(self.rows))], float)
 
     def fault(self, row: int, column: int, mend: str) -> InputError:
@@ -132,7 +137,8 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool], wanted: str, 
     if is_workbook and len(headed) > 1:
         raise InputError(f"{path} has a table on each of the sheets {', '.join(headed)}. Choose one with --sheet.")
     name = max(headed, key=lambda name: len(headed[name]))
-    return _fill(Table(path, headed[name], [], [], "" if is_workbook else name, []), readings[name], is_header)
+    with CollectorPause():
+        return _fill(Table(path, headed[name], [], [], "" if is_workbook else name, []), readings[name], is_header)
 
 
 def _find_header(rows: Iterator[Row], is_header: Callable[[list[str]], bool]) -> list[str] | None:
@@ -149,7 +155,7 @@ def _find_header(rows: Iterator[Row], is_header: Callable[[list[str]], bool]) ->
 def _fill(table: Table, rows: Iterator[Row], is_header: Callable[[list[str]], bool]) -> Table:
     path, header, width, delimiter = table.path, table.header, len(table.header), table.delimiter
     for line, cells in rows:
-        first = next((cell for cell in cells if cell != ""), None)
+        first = cells[0] if cells and cells[0] != "" else next((cell for cell in cells if cell != ""), None)
         if first is None:
             continue
         if not table.rows and is_header(names := list(map(_text, cells))):  # the row above was a title, such as "DBH"

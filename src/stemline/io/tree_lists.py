@@ -108,10 +108,10 @@ class _Reader:
             coordinates, xy_m, no_positions = None, np.full((self.size, 2), np.nan), str(error)
         count = self.amounts("count", 1)
         species = ["" if name.casefold() == UNKNOWN else name for name in species]
-        names = [name or f"line {line}" for name, line in zip(ids, table.lines, strict=True)]
+        names = (name or f"line {line}" for name, line in zip(ids, table.lines, strict=True))
         trees = TreeList.from_columns(
             self.size,
-            tree_id=names if any(ids) else [str(row + 1) for row in range(self.size)],
+            tree_id=list(names if any(ids) else map(str, range(1, self.size + 1))),
             xy_m=xy_m,
             dbh_cm=np.where(np.isnan(dbh) & (form.blank_dbh == "skip"), 0, dbh),
             dbh_sd_cm=self.diameters("sd"),
@@ -243,7 +243,8 @@ class _Reader:
         """Dead, and removed."""
 
         def among(role: str, codes: Container[str]) -> np.ndarray:
-            return np.array([text.casefold() in codes for text in self.texts(role)], bool)
+            found = {text for text in set(self.texts(role)) if text.casefold() in codes}
+            return np.fromiter(map(found.__contains__, self.texts(role)), bool, self.size)
 
         def check(role: str, known: set[str]) -> None:
             if role in self.columns:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from stemline.core.cores import share
 from stemline.core.frame import check_pair, size_of
 from stemline.core.rig import Rig
 from stemline.io.calibrations import load_rig
@@ -43,8 +44,10 @@ def write_depth(
         max_disparity = disparity_range(rectifier.pinhole, KeyframeSettings().nearest_m)
     with results_folder(out, DEPTH_RESULTS, overwrite) as folder:
         found, depth_m = rectifier.depth_as_shot(rectifier.match(left, right, max_disparity, device))
-        write_image(folder / "disparity.png", np.nan_to_num(np.clip(256 * found + 0.5, 1, 65535)).astype(np.uint16))
-        if rig_files:
-            write_image(folder / "depth.tif", depth_m)
-        write_image(folder / "picture.png", draw_disparity(left, found))
+        images = {
+            "disparity.png": lambda: np.nan_to_num(np.clip(256 * found + 0.5, 1, 65535)).astype(np.uint16),
+            "picture.png": lambda: draw_disparity(left, found),
+            "depth.tif": lambda: depth_m,
+        }
+        share(lambda name: write_image(folder / name, images[name]()), list(images)[: 3 if rig_files else 2])
     return float(np.isfinite(found).mean()), rectifier.warnings

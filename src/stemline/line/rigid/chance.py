@@ -1,6 +1,7 @@
 """What things that are not the part score as it, and so the score that it needs."""
 
 import math
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -81,9 +82,13 @@ def _straight_share(probes: Probes) -> float:
 def _scores_in_clutter(face: Face) -> np.ndarray:
     """The clutter is drawn as small as the probes can see."""
     scale = 2.0 ** -math.floor(math.log2(face.pattern.judging.pitch_px))
-    side_px = face.pattern.side_px * scale
-    heap = clutter((CLUTTER_PX, CLUTTER_PX), side_px, np.random.default_rng(1))
-    scene = Scene(cv2.GaussianBlur(heap, (3, 3), 0))
+    scene = Scene(_heap(face.pattern.side_px * scale))
     search = SearchSettings().model_copy(update={"min_scale": scale, "max_scale": scale})
     lot = face.find(scene, search, LEAST_SCORE - MARGIN)
     return lot.found.scores[lot.genuine]
+
+
+@lru_cache(maxsize=8)
+def _heap(side_px: float) -> np.ndarray:
+    """Kept, since a count that learns a part's other faces needs the same one while its belt runs."""
+    return cv2.GaussianBlur(clutter((CLUTTER_PX, CLUTTER_PX), side_px, np.random.default_rng(1)), (3, 3), 0)
