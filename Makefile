@@ -73,4 +73,4 @@ endef
 # OpenCV's trackers are only in its contrib wheel. got10k needs six but does not declare it.
 .venv-bench/ready: OPENCV = opencv-contrib-python-headless
 .venv-bench/ready: pyproject.toml constraints.txt
-	$(call environment,--editable ".[all]" faster-coco-eval trackers filterpy psutil dlib-bin got10k six onnx playwright,norfair)
+	$(call environment,--editable ".[all]" faster-coco-eval trackers filterpy psutil dlib-bin got10k six onnx playwright pytest,norfair)

@@ -61,7 +61,7 @@ def taught(positives, negatives, search):
 
 
 def taught_by_mccf(positives, negatives, search):
-    with mock.patch("stemline.filters.solvers.dbcf", mccf):
+    with mock.patch("stemline.filters.solvers.dbcf", lambda *problem, **_: mccf(*problem)):
         return taught(positives, negatives, search)
 
 

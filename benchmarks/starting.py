@@ -1,7 +1,7 @@
 """Start-up beside the import of the libraries, and first runs, which compile."""
 
 from common import WORK, fresh, table
-from inputs import QVGA, VGA, boards, copy_of, crowded_belt, moving_object, shot, stereo_video
+from inputs import QVGA, VGA, boards, copy_of, crowded_belt, moving_object, shot, small_files, stereo_video
 from processes import command, race_processes, run, script
 
 IMPORTS = "import numpy, cv2, numba, onnxruntime"
@@ -9,6 +9,7 @@ TARGETS = {"--help": "under 1", "survey --help": "under 1", "detect left.jpg": "
 # The commands of one line share a cache.
 FIRST_RUNS = [
     (stereo_video, (*QVGA, 30), ["survey walk.mp4 --out out --overwrite"]),
+    (small_files, (), ["demo --overwrite"]),
     (moving_object, (60,), ["follow object.mp4 --box 60,120,64,64"]),
     (crowded_belt, (10,), ["teach part.png --out new.part --overwrite", "count new.part belt.mp4"]),
     (boards, (6,), ["calibrate boards --square-mm 30 --overwrite"]),

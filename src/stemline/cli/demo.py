@@ -1,4 +1,7 @@
-from contextlib import suppress
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -41,12 +44,25 @@ def _forest(out: Path, frames: int, seed: int, overwrite: bool) -> None:
     from stemline.jobs.scores import score
 
     with in_manner(is_step=True):
-        forest(out / "walk", overwrite=overwrite, frames=frames, seed=seed)
+        with _compiling_the_survey():
+            forest(out / "walk", overwrite=overwrite, frames=frames, seed=seed)
         survey(str(out / "walk"), out / "survey", video=True, overwrite=overwrite)
     scores = score(out / "survey", out / "walk")
     _print_scores(_in_words(scores), scores, out)
     say(f"\n`stemline score {out / 'survey'} {out / 'walk'}` gives every score.")
     say(f"Look at report.html, overlay.mp4 and trees.csv in {out / 'survey'}")
+
+
+@contextmanager
+def _compiling_the_survey() -> Iterator[None]:
+    """Meanwhile, in another process, since compiling uses only one core."""
+    code = "import stemline as sl; sl.Survey(sl.Rig.from_pinhole(500, 320, 240, 0.1))"
+    with subprocess.Popen([sys.executable, "-P", "-c", code], stderr=subprocess.DEVNULL) as compiler:
+        try:
+            yield
+        except BaseException:
+            compiler.kill()
+            raise
 
 
 def _in_words(scores: dict[str, float]) -> str:
