@@ -11,7 +11,8 @@ class CollectorPause:
 
     def __enter__(self) -> None:
         self._was_on = gc.isenabled()
-        gc.disable()
+        if self._was_on:  # or another thread's pause, ending just now, would leave it off for good
+            gc.disable()
 
     def __exit__(self, *_: object) -> None:
         if self._was_on:

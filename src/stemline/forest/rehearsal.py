@@ -49,7 +49,7 @@ class _Scene:
 
 
 @cache
-def rehearse(start: Callable[..., Any], is_stereo: bool, method: Method, device: str) -> None:
+def rehearse(start: Callable[..., Any], is_stereo: bool, method: Method) -> None:
     """On a made-up walk, which `start` begins from a rig, settings and a detector. What it never meets follows."""
     scene, rig = _Scene(), Rig.from_pinhole(*PINHOLE, SIZE)
     walk = start(rig if is_stereo else None, SurveySettings(method=method), scene)
@@ -59,7 +59,7 @@ def rehearse(start: Callable[..., Any], is_stereo: bool, method: Method, device:
     if is_stereo:
         image = np.zeros((32, 32), np.uint8)
         for range_px in RANGES_PX:
-            found = disparity(image, image, range_px, device)
+            found = disparity(image, image, range_px)
         step_back(image, found, 0.0, 0.0, PINHOLE)
         Twin(Rectifier(rig, SIZE)).disparity(found)
         Ground().height_m(0.0, 0.0)

@@ -79,7 +79,7 @@ class Survey:
             settings.min_confidence, threads=threads, model=model, device=settings.device
         )
         self._run = _start(rig, settings, self.detector, mask)
-        rehearse(_start, rig is not None, settings.method, settings.device)
+        rehearse(_start, rig is not None, settings.method)
 
     def update(self, frame: Frame) -> View:
         """Motion since the last frame; on a keyframe, detect; predict, match and correct; measure."""
