@@ -258,6 +258,16 @@ def test_a_surveys_stand_table_and_thinning_from_python(survey_and_views):
     assert basal / 2 <= sl.stand_table(thinning.after)[0].basal_area_m2_ha < 0.8 * basal
 
 
+def test_real_trees_in_single_shots(data):
+    folder, errors = data / "stems/treevision", []
+    rig = sl.load_rig(folder / "stereo_trunks.yml", unit="mm")
+    for name, dbh_cm in np.loadtxt(folder / "dbh.csv", str, delimiter=",", skiprows=1):
+        left, right = (cv2.imread(str(folder / side / f"{name}.jpg")) for side in ("left", "right"))
+        errors.append(sl.measure(left, right, rig)[0].dbh_cm - float(dbh_cm))  # each shot's nearest stem is its subject
+    assert np.mean(np.abs(errors)) < 2
+    assert np.std(errors) < 1.7
+
+
 def test_a_real_shot_over_long_grass_with_the_wrong_unit_is_refused(data):
     folder = data / "stems/treevision"
     left, right = (cv2.imread(str(folder / side / "T01.jpg")) for side in ("left", "right"))
